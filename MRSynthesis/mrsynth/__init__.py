@@ -1,0 +1,25 @@
+"""Synthetic MR from head CT, and T2 from T1 and back. Research software, not a medical device.
+
+Names load on first use, so that importing the package costs nothing and needs neither torch nor SimpleITK.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mrsynth.errors import MRSynthError as MRSynthError
+    from mrsynth.models.catalogue import list_models as list_models
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "MRSynthError": "errors",
+    "list_models": "models.catalogue",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'mrsynth' has no attribute {name!r}")
+    return getattr(import_module(f"mrsynth.{_HOMES[name]}"), name)

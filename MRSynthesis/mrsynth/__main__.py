@@ -1,0 +1,3 @@
+from mrsynth.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,46 @@
+"""The `mrsynth` command. Each verb is a module with `add_arguments` and `run`, which imports the engine late."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mrsynth import __version__
+from mrsynth.errors import MRSynthError, describe
+
+VERBS = (
+    "models",
+)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mrsynth",
+        description="Synthetic MR from head CT, and T2 from T1 and back. Research use only.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    verbs = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in VERBS:
+        verb = import_module(f"mrsynth.cli.{name}")
+        verb_parser = verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__)
+        verb.add_arguments(verb_parser)
+        verb_parser.set_defaults(run=verb.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("mrsynth").setLevel(logging.INFO)
+    # Unwind on termination as on Ctrl-C, so that partial files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return options.run(options) or 0
+    except (MRSynthError, OSError) as error:
+        print(f"mrsynth: {describe(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mrsynth: Cancelled.", file=sys.stderr)
+        return 130

@@ -1,0 +1,1 @@
+"""The model file, the catalogue and the bundled weights."""

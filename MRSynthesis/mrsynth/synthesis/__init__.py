@@ -1,0 +1,1 @@
+"""From a source volume to a synthetic one."""

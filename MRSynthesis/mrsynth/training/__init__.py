@@ -1,0 +1,1 @@
+"""Datasets, the slice cache, objectives, recipes and the one training loop."""
