@@ -18,7 +18,7 @@ EXPECTED_ERROR = "expected_error"
 MR_UNIT = 1000.0
 """Synthetic MR's scale: air is 0, and the median of a typical head's interior is this."""
 
-SCALES = ("ct-window", "ct-centred", "mr-median", "mr-percentile", "simple-8bit", "adaptive-8bit")
+SCALES = ("ct-window", "ct-centred", "mr-median", "simple-8bit", "adaptive-8bit")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Preprocessing:
     size: int = 256  # side of the training slices, in pixels
     slab_mm: float = 0.0  # thinner slices are averaged to this thickness
     neighbours: int = 0  # slices on each side that the network also sees
+    mirror: bool = False  # the result is the mean over each slice and its left-right mirror image
 
     def __post_init__(self) -> None:
         for scale in (self.source_scale, self.target_scale):

@@ -1,0 +1,59 @@
+"""Save and load a model's weights. A model file holds only numbers and text: loading runs no code from it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from mrsynth.atomic import atomic_path
+from mrsynth.errors import MRSynthError
+from mrsynth.models.description import Description, ModelInfo, read_info, to_metadata
+from mrsynth.networks import build_generator
+
+Weights = Mapping[str, Tensor]
+
+
+def save_model(path: Path, description: Description, forward: Weights, reverse: Weights | None = None) -> ModelInfo:
+    """Write the state dictionaries of a generator and, if `description.has_reverse`, of its reverse."""
+    tensors = {
+        f"{direction}.{name}": tensor.detach().cpu().contiguous()
+        for direction, weights in (("forward", forward), ("reverse", reverse or {}))
+        for name, tensor in weights.items()
+    }
+    with atomic_path(path) as draft:
+        draft.write_bytes(safetensors.torch.save(tensors, to_metadata(description, _identity(description, tensors))))
+    return read_info(path)
+
+
+def load_generator(model: ModelInfo, reverse: bool = False) -> nn.Module:
+    """The model's network, in float32 on the CPU, in evaluation mode."""
+    if reverse and not model.description.has_reverse:
+        raise MRSynthError(f"The model {model.name} has no reverse generator. The mrgan recipe trains one.")
+    prefix = "reverse." if reverse else "forward."
+    try:
+        tensors = safetensors.torch.load(model.path.read_bytes())
+        if _identity(model.description, tensors) != model.identity:
+            raise ValueError("its weights do not match its checksum")
+        # On the meta device nothing is allocated, whatever size the header asks for.
+        with torch.device("meta"):
+            network = build_generator(model.description)
+        weights = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+        network.load_state_dict(weights, assign=True)
+    except (safetensors.SafetensorError, ValueError, TypeError, RuntimeError, IndexError) as error:
+        cause = str(error).splitlines()[0].rstrip(".:")
+        raise MRSynthError(f"{model.path} is damaged: {cause}. Copy it again.") from error
+    return network.float().eval()
+
+
+def _identity(description: Description, tensors: Weights) -> str:
+    settings = [asdict(description.architecture), asdict(description.preprocessing)]
+    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
+    for name in sorted(tensors):
+        digest.update(name.encode())
+        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()[:16]

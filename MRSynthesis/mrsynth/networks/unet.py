@@ -1,0 +1,52 @@
+"""The default network: a small U-Net that works at half resolution."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def _convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(before, after, kernel, stride, padding=(kernel - 1) // 2, bias=False),
+        nn.BatchNorm2d(after),
+        nn.ReLU(inplace=True),
+    )
+
+
+class UNet(nn.Module):
+    """Each 2 x 2 block of pixels is folded into channels, which quarters the cost and loses nothing."""
+
+    local = True  # the result at a pixel does not depend on how much background surrounds the head
+
+    def __init__(self, in_channels: int, out_channels: int, widths: Sequence[int] = (32, 48, 80, 128)) -> None:
+        super().__init__()
+        self.multiple = 2 ** len(widths)
+        self.stem = nn.Sequential(_convolution(in_channels, widths[0], 6, 2), _convolution(widths[0], widths[0]))
+        self.down = nn.ModuleList(
+            nn.Sequential(_convolution(fine, coarse, stride=2), _convolution(coarse, coarse))
+            for fine, coarse in pairwise(widths)
+        )
+        self.bottom = nn.Sequential(_convolution(widths[-1], widths[-1]), _convolution(widths[-1], widths[-1]))
+        # Skips are added, not concatenated: half the work in the widest layers.
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(
+            nn.Sequential(_convolution(width, width), _convolution(width, width)) for width in widths[:-1]
+        )
+        self.head = nn.Conv2d(widths[0], 4 * out_channels, 3, padding=1)
+
+    def forward(self, slices: Tensor) -> Tensor:
+        # The shift makes air 0, like the convolutions' padding.
+        features = self.stem(slices + 1)
+        skips = []
+        for down in self.down:
+            skips.append(features)
+            features = down(features)
+        features = features + self.bottom(features)
+        for narrow, up, skip in zip(self.narrow[::-1], self.up[::-1], skips[::-1], strict=True):
+            features = skip + functional.interpolate(narrow(features), scale_factor=2.0)
+            features = features + up(features)
+        # Outputs span a few tenths, so a plain head would start far too loud.
+        return torch.pixel_shuffle(self.head(features), 2) * 0.1 - 0.6

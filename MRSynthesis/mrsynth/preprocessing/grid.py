@@ -1,0 +1,157 @@
+"""The model's slice grid: there from an axial view, and back.
+
+The grid shares the view's axes, so resampling is one small matrix per axis. That is both sharper and
+faster than general interpolation.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from mrsynth.errors import MRSynthError
+from mrsynth.models.description import Preprocessing
+from mrsynth.preprocessing.axial import AxialView
+from mrsynth.preprocessing.head import Head
+from mrsynth.preprocessing.intensity import Window
+from mrsynth.preprocessing.morphology import grow
+
+MARGIN_MM = 6.0
+MAX_SIDE = 2048  # pixels
+CHUNK = 4  # slices at a time, which keeps temporaries in the processor's cache
+
+
+@dataclass(frozen=True)
+class SliceGrid:
+    view: AxialView
+    head: Head
+    positions: tuple[np.ndarray, ...]  # of the grid's slices, rows and columns, in indices of the view
+    spacing: tuple[float, float, float]  # mm
+    slab_mm: float
+
+    @classmethod
+    def around(
+        cls, view: AxialView, head: Head, settings: Preprocessing, *, multiple: int = 0, least_side: int = 0
+    ) -> "SliceGrid":
+        """A grid centred on the head. Its sides hold all of the head and are multiples of `multiple`;
+        without that, they are `settings.size`, as training needs."""
+        # Two samples to a slab lose nothing of what averaging has left.
+        step_mm = max(view.spacing[0], settings.slab_mm / 2)
+        first, last = _head_span(head, 0, view.voxels.shape[0])
+        stride = step_mm / view.spacing[0]
+        positions = [_centred(first, last, ceil((last - first) / stride - 1e-6) + 1, stride)]
+        for axis in (1, 2):
+            first, last = _head_span(head, axis, view.voxels.shape[axis])
+            side = settings.size
+            if multiple:
+                needed = ((last - first) * view.spacing[axis] + 2 * MARGIN_MM) / settings.pixel_mm
+                side = ceil(max(needed, least_side) / multiple) * multiple
+            if side > MAX_SIDE:
+                raise MRSynthError(f"The head is over {MAX_SIDE * settings.pixel_mm:.0f} mm wide: check the voxel size.")
+            positions.append(_centred(first, last, side, settings.pixel_mm / view.spacing[axis]))
+        return cls(view, head, tuple(positions), (step_mm, settings.pixel_mm, settings.pixel_mm), settings.slab_mm)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(along) for along in self.positions)
+
+    @property
+    def neighbour_step(self) -> int:
+        """How many of the grid's slices lie between a slice and the neighbour that the network sees."""
+        return max(1, round(self.slab_mm / self.spacing[0]))
+
+    def head_weight(self) -> np.ndarray:
+        """1 in the head, falling to 0 just outside the skin."""
+        weight = grow(self.head.mask, 1).astype(np.float32)
+        slices, rows, columns = (
+            _weights(self.head.positions(axis), self.positions[axis], self.head.strides[axis], _tent)
+            for axis in range(3)
+        )
+        weight = rows @ _mix_slices(slices, weight) @ columns.T
+        return weight * self._covered(1)[:, None] * self._covered(2)
+
+    def sample(self, window: Window, voxels: np.ndarray | None = None) -> np.ndarray:
+        """The view's voxels, or others on its grid, as the network's slices."""
+        voxels = self.view.voxels if voxels is None else voxels
+        rows, columns = self._reach(1), self._reach(2)
+        down, along = (
+            _weights(np.arange(reach.start, reach.stop), self.positions[axis], self._blur(axis), _lanczos)
+            for axis, reach in ((1, rows), (2, columns))
+        )
+        planes = np.empty((len(voxels), *self.shape[1:]), np.float32)
+        for start in range(0, len(voxels), CHUNK):
+            # Windowing comes first, or bone would bleed into the brain beside it.
+            planes[start : start + CHUNK] = down @ window.apply(voxels[start : start + CHUNK, rows, columns]) @ along.T
+        slab = max(1.0, self.slab_mm / self.view.spacing[0])
+        return _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes).clip(-1, 1)
+
+    def put_back(self, slices: np.ndarray) -> np.ndarray:
+        """Non-negative slices on the view's grid, with 0 beyond this grid."""
+        reach = [self._reach(axis) for axis in range(3)]
+        strides = [mm / native for mm, native in zip(self.spacing, self.view.spacing, strict=True)]
+        across, down, along = (
+            _weights(self.positions[axis], np.arange(span.start, span.stop), max(1, strides[axis]), kernel)
+            for axis, (span, kernel) in enumerate(zip(reach, (_tent, _lanczos, _lanczos), strict=True))
+        )
+        result = np.zeros(self.view.voxels.shape, np.float32)
+        for start in range(0, len(across), CHUNK):
+            planes = down @ _mix_slices(across[start : start + CHUNK], slices) @ along.T
+            np.maximum(planes, 0, out=result[tuple(reach)][start : start + CHUNK])
+        return result
+
+    def _blur(self, axis: int) -> float:
+        return max(1.0, self.spacing[axis] / self.view.spacing[axis])
+
+    def _reach(self, axis: int) -> slice:
+        """The view's indices that the grid spans."""
+        first, last = self.positions[axis][[0, -1]]
+        return slice(max(0, ceil(first - 1e-6)), min(self.view.voxels.shape[axis], int(last + 1e-6) + 1))
+
+    def _covered(self, axis: int) -> np.ndarray:
+        """Which of the grid's positions the scan covers, or lie near enough to take part in the way back."""
+        slack = 3 * self.spacing[axis] / self.view.spacing[axis]
+        return (self.positions[axis] > -slack) & (self.positions[axis] < self.view.voxels.shape[axis] - 1 + slack)
+
+
+def _head_span(head: Head, axis: int, size: int) -> tuple[int, int]:
+    """The first and last index of the view that the head may reach."""
+    found = head.positions(axis)[head.mask.any(axis=tuple({0, 1, 2} - {axis}))]
+    slack = head.strides[axis] - 1
+    return max(0, int(found[0]) - slack), min(size - 1, int(found[-1]) + slack)
+
+
+def _centred(first: int, last: int, count: int, stride: float) -> np.ndarray:
+    positions = (first + last) / 2 + (np.arange(count) - (count - 1) / 2) * stride
+    # Where the spacings agree, falling on the voxels spares the interpolation.
+    return positions - positions[0] % 1 if abs(stride - 1) < 1e-4 else positions
+
+
+def _tent(distance: np.ndarray) -> np.ndarray:
+    return (1 - np.abs(distance)).clip(0)
+
+
+def _lanczos(distance: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(distance) < 3, np.sinc(distance) * np.sinc(distance / 3), 0)
+
+
+def _weights(known: np.ndarray, wanted: np.ndarray, width: float, kernel: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """The matrix that takes samples at `known` to `wanted`; beyond the ends, the end's value holds."""
+    weights = kernel((wanted.clip(known[0], known[-1])[:, None] - known) / width)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _slab_weights(count: int, centres: np.ndarray, thickness: float) -> np.ndarray:
+    """The share that each of `count` slices has in slabs at `centres`; all in slices."""
+    overlap = ((thickness + 1) / 2 - np.abs(centres.clip(0, count - 1)[:, None] - np.arange(count))).clip(0, 1)
+    return (overlap / overlap.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _mix_slices(weights: np.ndarray, slices: np.ndarray) -> np.ndarray:
+    """`weights @ slices` along the first axis, touching only the band of weights that is not zero."""
+    mixed = np.empty((len(weights), *slices.shape[1:]), np.float32)
+    for row, plane in zip(weights, mixed, strict=True):
+        used = np.flatnonzero(row)
+        band = slice(used[0], used[-1] + 1)
+        plane[:] = np.tensordot(row[band], slices[band], 1)
+    return mixed

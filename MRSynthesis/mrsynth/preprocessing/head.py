@@ -1,0 +1,99 @@
+"""Find the head. The holder, the table and padding values are not the head."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from mrsynth.errors import MRSynthError
+from mrsynth.preprocessing.axial import AxialView
+from mrsynth.preprocessing.morphology import IN_PLANE, grow, main_parts, opened, shrink, solid
+
+COARSE_MM = 1.8
+TISSUE_HU = -300
+BONE_HU = 200
+HOLDER_HALF_THICKNESS_MM = 4.0
+THINNEST_SCALP_MM = 5.0
+INTERIOR_DEPTH_MM = 15.0
+
+
+@dataclass(frozen=True)
+class Head:
+    """The head on every `strides`-th voxel of an axial view, starting from voxel `starts`."""
+
+    mask: np.ndarray
+    voxels: np.ndarray  # float32, on the grid of `mask`
+    starts: tuple[int, ...]
+    strides: tuple[int, ...]
+    spacing: tuple[float, ...]  # mm
+
+    def interior(self) -> np.ndarray:
+        """What lies well inside the skin, which is mostly brain; all of the head if it is too small for that."""
+        deep = shrink(self.mask, round(INTERIOR_DEPTH_MM / self.spacing[1]))
+        return deep if deep.any() else self.mask
+
+    def positions(self, axis: int) -> np.ndarray:
+        """Where the coarse voxels lie along `axis`, in indices of the axial view."""
+        return self.starts[axis] + self.strides[axis] * np.arange(self.mask.shape[axis])
+
+    def fine_mask(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The mask on the axial view's own grid."""
+        mask = self.mask
+        for axis in (2, 1, 0):
+            nearest = np.rint((np.arange(shape[axis]) - self.starts[axis]) / self.strides[axis]).astype(int)
+            mask = mask.take(nearest, axis, mode="clip")
+        return mask
+
+
+def find_head(view: AxialView, contrast: str) -> Head:
+    # Equal coarse steps along rows and columns, even where the pixels are not square.
+    coarse_mm = max(COARSE_MM, *view.spacing[1:])
+    strides = tuple(max(1, round(coarse_mm / mm)) for mm in view.spacing)
+    starts = tuple((size - 1) % stride // 2 for size, stride in zip(view.voxels.shape, strides, strict=True))
+    sampled = view.voxels[tuple(slice(start, None, stride) for start, stride in zip(starts, strides, strict=True))]
+    voxels = np.ascontiguousarray(sampled, np.float32)
+    spacing = tuple(mm * stride for mm, stride in zip(view.spacing, strides, strict=True))
+    pixel_mm = max(*spacing[1:], 1.0)
+    mask = _ct_head(voxels, pixel_mm) if contrast == "ct" and _has_air(voxels) else _mr_head(voxels, pixel_mm)
+    if not mask.any():
+        raise MRSynthError("No head was found in the volume. Check that it is a head scan with the right voxel size.")
+    return Head(mask, voxels, starts, strides, spacing)
+
+
+def head_mask(image: sitk.Image, contrast: str) -> sitk.Image:
+    """The head as uint8 on the image's own grid."""
+    view = AxialView.of(image)
+    return view.restore(find_head(view, contrast).fine_mask(view.voxels.shape).view(np.uint8))
+
+
+def guess_contrast(image: sitk.Image) -> str:
+    """Tell a CT in HU ("ct") from anything else ("mr") by its air."""
+    return "ct" if _has_air(sitk.GetArrayViewFromImage(image)[::2, ::4, ::4]) else "mr"
+
+
+def _has_air(voxels: np.ndarray) -> bool:
+    return bool((voxels < -500).mean() > 0.005)
+
+
+def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
+    tissue = hu > TISSUE_HU
+    reach = round(HOLDER_HALF_THICKNESS_MM / pixel_mm)
+    thick = opened(tissue, reach)
+    # A table or a pad can be thick too, but it is not of water's density.
+    core = main_parts(thick & (hu > -30), 0.25)
+    core = ndimage.binary_dilation(core, IN_PLANE, iterations=round(15 / pixel_mm), mask=thick)
+    # Ears and nose are as thin as a holder, but soft, and joined to the head.
+    soft = tissue & ~grow((hu > BONE_HU) & ~grow(core, 1), 1)
+    body = ndimage.binary_dilation(core, IN_PLANE, iterations=reach + 1, mask=soft)
+    # Bone is never bare. This keeps the scalp where fat reads as air, as in CT that was saved with a window.
+    scalp = grow(body & (hu > BONE_HU), round(THINNEST_SCALP_MM / pixel_mm))
+    return solid(body | scalp, round(7 / pixel_mm))
+
+
+def _mr_head(voxels: np.ndarray, pixel_mm: float) -> np.ndarray:
+    smooth = ndimage.uniform_filter(voxels, (1, 2, 2))
+    floor, top = np.percentile(smooth[:, ::2, ::2], [10, 99])
+    tissue = main_parts(smooth > floor + 0.08 * (top - floor), 0.02)
+    # The skull is dark, so the scalp may be only a thin ring: fill first, and drop ghosts afterwards.
+    return main_parts(opened(solid(tissue, round(6 / pixel_mm)), round(3 / pixel_mm)), 0.25)

@@ -1,0 +1,46 @@
+"""Binary morphology within each slice of a (slice, row, column) mask. Radii are in pixels."""
+
+import numpy as np
+from scipy import ndimage
+
+IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
+
+
+def grow(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Dilate by an octagon. Shifted copies are several times faster here than scipy's general dilation."""
+    for step in range(radius):
+        before, mask = mask, mask.copy()
+        mask[:, 1:] |= before[:, :-1]
+        mask[:, :-1] |= before[:, 1:]
+        if step % 2:
+            before = mask.copy()
+        mask[:, :, 1:] |= before[:, :, :-1]
+        mask[:, :, :-1] |= before[:, :, 1:]
+    return mask
+
+
+def shrink(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Erode; the image's edge does not count as background."""
+    return ~grow(~mask, radius)
+
+
+def opened(mask: np.ndarray, radius: int) -> np.ndarray:
+    return grow(shrink(mask, radius), radius)
+
+
+def solid(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Close gaps of up to twice `radius`, and fill what that encloses."""
+    edge = radius + 1
+    grown = grow(np.pad(mask, ((0, 0), (edge, edge), (edge, edge))), radius)
+    background, _ = ndimage.label(~grown, np.pad(IN_PLANE, ((1, 1), (0, 0), (0, 0))))
+    return shrink(background != background[:, :1, :1], radius)[:, edge:-edge, edge:-edge]
+
+
+def main_parts(mask: np.ndarray, least_share: float = 1.0) -> np.ndarray:
+    """The 3D connected parts that have at least `least_share` of the largest one's size."""
+    labels, count = ndimage.label(mask)
+    if not count:
+        return mask
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    return (sizes >= least_share * sizes.max())[labels]
