@@ -1,0 +1,58 @@
+"""Private temporary folders that are removed even after a crash. Needs only the standard library.
+
+The owner of a folder holds a lock on a file in it. The system drops the lock when that process ends, however it
+ends, so a later process can tell an abandoned folder from one in use.
+"""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+PREFIX = ".mrsynth-scratch-"
+LOCK_NAME = ".owner"
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Yield a new folder that only this user can read, in `parent` or the system's temporary folder.
+
+    Abandoned folders in the same place are swept first.
+    """
+    sweep(parent)
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    try:
+        with (folder / LOCK_NAME).open("wb", buffering=0) as lock:
+            # Only a lock file with content counts, so a folder is not swept before it is locked, nor ever on a file
+            # system without locks.
+            with suppress(OSError):
+                _lock(lock)
+                lock.write(b"1")
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def sweep(parent: Path | None = None) -> None:
+    """Remove this user's scratch folders whose owner has died."""
+    for folder in Path(parent or tempfile.gettempdir()).glob(f"{PREFIX}*"):
+        with suppress(OSError):  # in use, another user's, or just removed
+            if (folder / LOCK_NAME).stat().st_size:
+                with (folder / LOCK_NAME).open("r+b") as lock:
+                    _lock(lock)
+                shutil.rmtree(folder)
+
+
+def _lock(file: BinaryIO) -> None:
+    """Lock until the file is closed; raise OSError if another open file holds the lock."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

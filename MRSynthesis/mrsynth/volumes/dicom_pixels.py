@@ -1,0 +1,94 @@
+"""A frame's pixels in real units. pydicom decodes what it can, and SimpleITK's GDCM the JPEG family."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from pydicom import uid
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate, get_frame
+from pydicom.pixels import pixel_array
+
+from mrsynth.errors import MRSynthError
+from mrsynth.scratch import scratch_folder
+from mrsynth.volumes.dicom_headers import Frame
+
+AIR_HU = -1000
+LOWEST_HU = -1024
+GDCM_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+PIXEL_MODULE = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
+
+
+class FrameReader:
+    """Reads the frames of one series, keeping the last file open for the next frame of it."""
+
+    def __init__(self, modality: str) -> None:
+        self.air = AIR_HU if modality == "CT" else 0
+        self.shown_inverted = False
+        self._dataset = lru_cache(maxsize=1)(_read_file)
+
+    def __call__(self, frame: Frame) -> np.ndarray:
+        """Rescaled values, with padding as air: int16 if that holds them exactly, else float32."""
+        try:
+            dataset = self._dataset(frame.path)
+            stored = _stored_values(dataset, frame.index).reshape(frame.shape)
+            padding = _padding(dataset, stored)
+        except MemoryError:
+            raise
+        except Exception as error:  # the decoders raise nearly anything on a damaged file
+            raise MRSynthError(
+                f"The slice {frame.path} is cut short, damaged, or compressed in a way that cannot be read. "
+                "Copy or export the series again."
+            ) from error
+        self.shown_inverted = dataset.PhotometricInterpretation == "MONOCHROME1"
+        slope, intercept = frame.rescale
+        values = stored.astype(np.float32)
+        values *= slope
+        values += intercept
+        if padding is not None and not (self.air and LOWEST_HU <= values[padding][0] <= AIR_HU):
+            values[padding] = values[~padding].max(initial=0) if self.shown_inverted and not self.air else self.air
+        whole = stored.dtype.kind in "iu" and slope.is_integer() and intercept.is_integer()
+        return values.astype(np.int16) if whole and values.min() >= -(2**15) and values.max() < 2**15 else values
+
+
+def _read_file(path: Path) -> Dataset:
+    dataset = pydicom.dcmread(path, force=True)
+    if "TransferSyntaxUID" not in dataset.file_meta:  # a bare data set, as old archives store them
+        implicit, _ = dataset.original_encoding
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    return dataset
+
+
+def _stored_values(dataset: Dataset, index: int) -> np.ndarray:
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax not in GDCM_SYNTAXES:
+        return pixel_array(dataset, index=index, raw=True)
+    # GDCM gets the frame alone: from the real file it would rescale every frame as the first, and invert some.
+    bare = Dataset()
+    bare.file_meta = FileMetaDataset()
+    bare.file_meta.TransferSyntaxUID = syntax
+    bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "2.25.1"
+    bare.PhotometricInterpretation = "MONOCHROME2"
+    for keyword in PIXEL_MODULE:
+        bare.add(dataset[keyword])
+    count = int(dataset.get("NumberOfFrames") or 1)
+    bare.PixelData = encapsulate([get_frame(dataset.PixelData, index, number_of_frames=count)])
+    with scratch_folder() as folder:
+        bare.save_as(folder / "frame.dcm", enforce_file_format=True)
+        return sitk.GetArrayFromImage(sitk.ReadImage(str(folder / "frame.dcm"), imageIO="GDCMImageIO"))
+
+
+def _padding(dataset: Dataset, stored: np.ndarray) -> np.ndarray | None:
+    """Pixels outside the scanned circle: those with the padding value that reach the left or right edge."""
+    first = dataset.get("PixelPaddingValue")
+    if not isinstance(first, int):
+        return None
+    last = dataset.get("PixelPaddingRangeLimit")
+    # The cast also mends -2000 written as the unsigned 63536.
+    low, high = np.sort(np.array([first, last if isinstance(last, int) else first]).astype(stored.dtype))
+    marked = (stored >= low) & (stored <= high)
+    if not (marked[:, 0].any() or marked[:, -1].any()):
+        return None
+    return np.logical_and.accumulate(marked, axis=1) | np.logical_and.accumulate(marked[:, ::-1], axis=1)[:, ::-1]

@@ -1,0 +1,77 @@
+"""The mark that says an image is synthetic, and which model made it. Needs only the standard library."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from typing import Protocol
+
+FULL_KEY = "MRSynthesis_SYNTHETIC"  # NRRD and MetaImage keep any key
+NOTE_KEY = "ITK_FileNotes"  # NIfTI's `descrip`
+FINGERPRINT_KEY = "aux_file"  # NIfTI's other free text, of 23 characters
+KEYS = (FULL_KEY, NOTE_KEY, FINGERPRINT_KEY)
+
+NOTE_LENGTH = 79
+NOTE = re.compile(r"SYNTHETIC (\S*) ([a-z ]+?)( WARNED)?; ([^;]*);? ?(.*)")
+LOST_WARNINGS = "This image was made with warnings, for which a NIfTI header has no room."
+
+
+class Tagged(Protocol):
+    """A SimpleITK image, or a file reader that has read a header."""
+
+    def HasMetaDataKey(self, key: str) -> bool: ...
+    def GetMetaData(self, key: str) -> str: ...
+
+
+class Taggable(Protocol):
+    def SetMetaData(self, key: str, value: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Provenance:
+    model: str
+    identity: str
+    contrast: str
+    kind: str = "image"  # or "expected error", or "difference"
+    warnings: tuple[str, ...] = ()
+    fingerprint: str = ""  # a hash of the input, by which a batch knows what is done
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Provenance":
+        """Read a mark. A damaged one still marks its image, as made by an unknown model."""
+        try:
+            fields = json.loads(text)
+            return cls(
+                *(str(fields[name]) for name in ("model", "identity", "contrast", "kind")),
+                tuple(map(str, fields["warnings"])),
+                str(fields.get("fingerprint", "")),
+            )
+        except (ValueError, KeyError, TypeError):
+            return UNKNOWN
+
+
+UNKNOWN = Provenance("unknown", "", "mr")
+
+
+def mark_synthetic(image: Taggable, provenance: Provenance) -> None:
+    """Mark a SimpleITK image in place. SimpleITK's filters return unmarked images."""
+    contrast = "-".join(provenance.contrast.upper().split())
+    warned = " WARNED" if provenance.warnings else ""
+    note = f"SYNTHETIC {contrast} {provenance.kind}{warned}; {provenance.identity}; {provenance.model}"
+    image.SetMetaData(FULL_KEY, provenance.to_json())
+    image.SetMetaData(NOTE_KEY, re.sub(r"[^ -~]", "?", note)[:NOTE_LENGTH])
+    image.SetMetaData(FINGERPRINT_KEY, provenance.fingerprint or "SYNTHETIC")
+
+
+def provenance_of(image: Tagged) -> Provenance | None:
+    """The mark of a synthetic image; None for any other."""
+    full, note, fingerprint = (image.GetMetaData(key) if image.HasMetaDataKey(key) else "" for key in KEYS)
+    if full:
+        return Provenance.from_json(full)
+    if match := NOTE.fullmatch(note):
+        contrast, kind, warned, identity, model = match.groups()
+        warnings = (LOST_WARNINGS,) if warned else ()
+        return Provenance(model, identity, contrast.lower(), kind, warnings, fingerprint.removeprefix("SYNTHETIC"))
+    return UNKNOWN if note.startswith("SYNTHETIC") else None

@@ -1,0 +1,102 @@
+"""Parallel slices at any positions, put on a regular grid.
+
+The grid keeps the slices' own planes: its axes are their rows, their columns and their normal. So gantry tilt
+costs one shift within each slice, and only uneven steps mix slices.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+SNAP = 0.02  # voxels; a smaller offset is the rounding of a header's decimals
+SNAP_MM = 0.06  # the same between slices, where some scanners write one decimal
+MAX_GROWTH = 4  # grid slices per acquired slice
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where slices go. Triples run (slice, row, column)."""
+
+    shape: tuple[int, int, int]
+    corner: np.ndarray  # of the grid from the first slice's first pixel: mm, pixels, pixels
+    step: float  # mm
+    shifts: np.ndarray  # per acquired slice: its first pixel's row and column on the grid
+    sources: np.ndarray  # per grid slice: the fractional index of the acquired slice at its height
+
+
+def lay_out(heights: np.ndarray, offsets: np.ndarray, shape: tuple[int, int], thickness: float) -> Layout:
+    """Plan the grid for slices at rising `heights` (mm) with in-plane `offsets` (rows, columns) from the first."""
+    offsets = _snapped(offsets)
+    low, high = np.floor(offsets.min(axis=0)), np.ceil(offsets.max(axis=0))
+    rows, columns = (int(length) for length in shape + high - low)
+    start, step, sources = _levels(heights - heights[0], thickness)
+    return Layout((len(sources), rows, columns), np.array([start, *low]), step, offsets - low, sources)
+
+
+def assemble(layout: Layout, read_slice: Callable[[int], np.ndarray], air: float) -> np.ndarray:
+    """Fill the grid, holding two slices at a time. It is int16 if all of them are, else float32."""
+    volume = np.empty(layout.shape, np.int16)
+
+    @lru_cache(maxsize=2)
+    def placed(index: int) -> np.ndarray:
+        nonlocal volume
+        pixels = read_slice(index)
+        if pixels.dtype != np.int16:
+            volume = volume.astype(np.float32, copy=False)
+        for axis in (0, 1):
+            pixels = _shifted(pixels, axis, layout.shifts[index, axis], layout.shape[axis + 1], air)
+        return pixels
+
+    for level, source in enumerate(layout.sources):
+        below, weight = int(source), np.float32(source % 1)
+        plane = placed(below) * (1 - weight) + placed(below + 1) * weight if weight else placed(below)
+        volume[level] = np.rint(plane) if volume.dtype == np.int16 != plane.dtype else plane
+    return volume
+
+
+def _levels(heights: np.ndarray, thickness: float) -> tuple[float, float, np.ndarray]:
+    """The grid's first height and its step, and the slice index at each of its levels."""
+    indices = np.arange(len(heights), dtype=float)
+    if len(heights) == 1:
+        return 0.0, thickness if 0 < thickness < math.inf else 1.0, indices
+    mean = heights[-1] / indices[-1]
+    if np.abs(heights - indices * mean).max() < max(SNAP * mean, min(SNAP_MM, mean / 4)):
+        return 0.0, mean, indices
+    # The finest step that is not a one-off, such as the seam between two blocks. Slices at that step stay as they are.
+    steps = np.diff(heights)
+    step = max(np.quantile(steps, 0.1, method="higher"), mean / MAX_GROWTH)
+    anchor = heights[np.argmin(np.abs(steps - step).round(3))]
+    levels = anchor + step * np.arange(round(-anchor / step), round((heights[-1] - anchor) / step) + 1)
+    return levels[0], step, _snapped(np.interp(levels, heights, indices))
+
+
+def _snapped(values: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values - np.rint(values)) < SNAP, np.rint(values), values)
+
+
+def _shifted(pixels: np.ndarray, axis: int, shift: float, length: int, air: float) -> np.ndarray:
+    """Move a slice by `shift` pixels along an axis, onto a canvas of air."""
+    if pixels.shape[axis] == length:
+        return pixels
+    lines = pixels.swapaxes(0, axis)
+    if fraction := float(shift % 1):
+        lines = _between(lines, round(fraction) - fraction)
+    canvas = np.full((length, lines.shape[1]), air, lines.dtype)
+    start = int(shift) + round(fraction)
+    canvas[start : start + len(lines)] = lines
+    return canvas.swapaxes(0, axis)
+
+
+def _between(lines: np.ndarray, offset: float) -> np.ndarray:
+    """Sample at each index plus `offset` (-1 to 1) with a Catmull-Rom cubic, which blurs less than a line.
+
+    The result is held between its two neighbours, so that bone casts no dark rim on the brain.
+    """
+    first, t = math.floor(offset) + 1, offset % 1
+    padded = np.pad(lines.astype(np.float32), ((2, 2), (0, 0)), mode="edge")
+    a, b, c, d = (padded[first + tap : first + tap + len(lines)] for tap in range(4))
+    cubic = b + t * (c - b) - t * (1 - t) / 2 * ((1 - t) * (a - 2 * b + c) + t * (b - 2 * c + d))
+    return np.clip(cubic, np.minimum(b, c), np.maximum(b, c), out=cubic)
