@@ -17,7 +17,7 @@ def _convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> n
 
 
 class UNet(nn.Module):
-    """Each 2 x 2 block of pixels is folded into channels, which quarters the cost and loses nothing."""
+    """A strided first layer and a pixel shuffle at the end quarter the cost, and lose no detail."""
 
     local = True  # the result at a pixel does not depend on how much background surrounds the head
 
@@ -49,4 +49,4 @@ class UNet(nn.Module):
             features = skip + functional.interpolate(narrow(features), scale_factor=2.0)
             features = features + up(features)
         # Outputs span a few tenths, so a plain head would start far too loud.
-        return torch.pixel_shuffle(self.head(features), 2) * 0.1 - 0.6
+        return torch.pixel_shuffle(self.head(features), 2).float() * 0.1 - 0.6

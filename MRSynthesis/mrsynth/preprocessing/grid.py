@@ -48,7 +48,9 @@ class SliceGrid:
                 needed = ((last - first) * view.spacing[axis] + 2 * MARGIN_MM) / settings.pixel_mm
                 side = ceil(max(needed, least_side) / multiple) * multiple
             if side > MAX_SIDE:
-                raise MRSynthError(f"The head is over {MAX_SIDE * settings.pixel_mm:.0f} mm wide: check the voxel size.")
+                raise MRSynthError(
+                    f"The head is over {MAX_SIDE * settings.pixel_mm:.0f} mm wide: check the voxel size."
+                )
             positions.append(_centred(first, last, side, settings.pixel_mm / view.spacing[axis]))
         return cls(view, head, tuple(positions), (step_mm, settings.pixel_mm, settings.pixel_mm), settings.slab_mm)
 
@@ -71,8 +73,8 @@ class SliceGrid:
         weight = rows @ _mix_slices(slices, weight) @ columns.T
         return weight * self._covered(1)[:, None] * self._covered(2)
 
-    def sample(self, window: Window, voxels: np.ndarray | None = None) -> np.ndarray:
-        """The view's voxels, or others on its grid, as the network's slices."""
+    def sample(self, window: Window, weight: np.ndarray, voxels: np.ndarray | None = None) -> np.ndarray:
+        """The view's voxels, or others on its grid, as the network's slices: -1 where `weight` is 0."""
         voxels = self.view.voxels if voxels is None else voxels
         rows, columns = self._reach(1), self._reach(2)
         down, along = (
@@ -84,7 +86,8 @@ class SliceGrid:
             # Windowing comes first, or bone would bleed into the brain beside it.
             planes[start : start + CHUNK] = down @ window.apply(voxels[start : start + CHUNK, rows, columns]) @ along.T
         slab = max(1.0, self.slab_mm / self.view.spacing[0])
-        return _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes).clip(-1, 1)
+        slices = _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes)
+        return (slices.clip(-1, 1, out=slices) + 1) * weight - 1
 
     def put_back(self, slices: np.ndarray) -> np.ndarray:
         """Non-negative slices on the view's grid, with 0 beyond this grid."""
@@ -135,7 +138,9 @@ def _lanczos(distance: np.ndarray) -> np.ndarray:
     return np.where(np.abs(distance) < 3, np.sinc(distance) * np.sinc(distance / 3), 0)
 
 
-def _weights(known: np.ndarray, wanted: np.ndarray, width: float, kernel: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def _weights(
+    known: np.ndarray, wanted: np.ndarray, width: float, kernel: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     """The matrix that takes samples at `known` to `wanted`; beyond the ends, the end's value holds."""
     weights = kernel((wanted.clip(known[0], known[-1])[:, None] - known) / width)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)

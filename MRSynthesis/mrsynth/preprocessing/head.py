@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from mrsynth.errors import MRSynthError
 from mrsynth.preprocessing.axial import AxialView
-from mrsynth.preprocessing.morphology import IN_PLANE, grow, main_parts, opened, shrink, solid
+from mrsynth.preprocessing.morphology import grow, main_parts, opened, shrink, solid, spread
 
 COARSE_MM = 1.8
 TISSUE_HU = -300
@@ -28,9 +28,9 @@ class Head:
     strides: tuple[int, ...]
     spacing: tuple[float, ...]  # mm
 
-    def interior(self) -> np.ndarray:
+    def interior(self, depth_mm: float = INTERIOR_DEPTH_MM) -> np.ndarray:
         """What lies well inside the skin, which is mostly brain; all of the head if it is too small for that."""
-        deep = shrink(self.mask, round(INTERIOR_DEPTH_MM / self.spacing[1]))
+        deep = shrink(self.mask, round(depth_mm / max(self.spacing[1], 0.5)))
         return deep if deep.any() else self.mask
 
     def positions(self, axis: int) -> np.ndarray:
@@ -47,14 +47,14 @@ class Head:
 
 
 def find_head(view: AxialView, contrast: str) -> Head:
-    # Equal coarse steps along rows and columns, even where the pixels are not square.
-    coarse_mm = max(COARSE_MM, *view.spacing[1:])
+    # Equal steps along rows and columns, and enough of them even if the header's voxel size is absurd.
+    coarse_mm = max(min(COARSE_MM, view.voxels.shape[2] * view.spacing[2] / 64), *view.spacing[1:])
     strides = tuple(max(1, round(coarse_mm / mm)) for mm in view.spacing)
     starts = tuple((size - 1) % stride // 2 for size, stride in zip(view.voxels.shape, strides, strict=True))
     sampled = view.voxels[tuple(slice(start, None, stride) for start, stride in zip(starts, strides, strict=True))]
     voxels = np.ascontiguousarray(sampled, np.float32)
     spacing = tuple(mm * stride for mm, stride in zip(view.spacing, strides, strict=True))
-    pixel_mm = max(*spacing[1:], 1.0)
+    pixel_mm = float(np.clip(max(spacing[1:]), 1.0, 5.0))
     mask = _ct_head(voxels, pixel_mm) if contrast == "ct" and _has_air(voxels) else _mr_head(voxels, pixel_mm)
     if not mask.any():
         raise MRSynthError("No head was found in the volume. Check that it is a head scan with the right voxel size.")
@@ -82,10 +82,13 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     thick = opened(tissue, reach)
     # A table or a pad can be thick too, but it is not of water's density.
     core = main_parts(thick & (hu > -30), 0.25)
-    core = ndimage.binary_dilation(core, IN_PLANE, iterations=round(15 / pixel_mm), mask=thick)
-    # Ears and nose are as thin as a holder, but soft, and joined to the head.
-    soft = tissue & ~grow((hu > BONE_HU) & ~grow(core, 1), 1)
-    body = ndimage.binary_dilation(core, IN_PLANE, iterations=reach + 1, mask=soft)
+    core = spread(core, thick, round(15 / pixel_mm))
+    # Where an ear presses on the holder, both are in the core. Follow the holder's dense shell in from outside.
+    shell = (hu > BONE_HU) & ~opened(hu > BONE_HU, reach)
+    outside = shell & ~grow(solid(core, 2 * reach), 2 * reach)
+    holder = grow(spread(outside, shell, round(30 / pixel_mm)), 1)
+    # Ears and nose are thin, but joined to the head.
+    body = spread(core & ~holder, tissue & ~holder, reach + 1)
     # Bone is never bare. This keeps the scalp where fat reads as air, as in CT that was saved with a window.
     scalp = grow(body & (hu > BONE_HU), round(THINNEST_SCALP_MM / pixel_mm))
     return solid(body | scalp, round(7 / pixel_mm))
@@ -94,6 +97,6 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
 def _mr_head(voxels: np.ndarray, pixel_mm: float) -> np.ndarray:
     smooth = ndimage.uniform_filter(voxels, (1, 2, 2))
     floor, top = np.percentile(smooth[:, ::2, ::2], [10, 99])
-    tissue = main_parts(smooth > floor + 0.08 * (top - floor), 0.02)
+    tissue = main_parts(smooth > floor + 0.06 * (top - floor), 0.02)
     # The skull is dark, so the scalp may be only a thin ring: fill first, and drop ghosts afterwards.
-    return main_parts(opened(solid(tissue, round(6 / pixel_mm)), round(3 / pixel_mm)), 0.25)
+    return main_parts(opened(solid(tissue, round(9 / pixel_mm)), round(3 / pixel_mm)), 0.25)

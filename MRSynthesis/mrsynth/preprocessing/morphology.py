@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
+IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:
@@ -28,11 +28,18 @@ def opened(mask: np.ndarray, radius: int) -> np.ndarray:
     return grow(shrink(mask, radius), radius)
 
 
+def spread(seeds: np.ndarray, within: np.ndarray, steps: int) -> np.ndarray:
+    """Grow `seeds` along paths that stay `within`."""
+    for _ in range(steps):
+        seeds = grow(seeds, 1) & within
+    return seeds
+
+
 def solid(mask: np.ndarray, radius: int) -> np.ndarray:
     """Close gaps of up to twice `radius`, and fill what that encloses."""
     edge = radius + 1
     grown = grow(np.pad(mask, ((0, 0), (edge, edge), (edge, edge))), radius)
-    background, _ = ndimage.label(~grown, np.pad(IN_PLANE, ((1, 1), (0, 0), (0, 0))))
+    background, _ = ndimage.label(~grown, IN_PLANE)
     return shrink(background != background[:, :1, :1], radius)[:, edge:-edge, edge:-edge]
 
 

@@ -1,0 +1,161 @@
+"""Whether a volume suits a model. What is certainly wrong is refused; what is only doubtful gives a warning."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrsynth.errors import MRSynthError
+from mrsynth.models.description import Description, ModelInfo
+from mrsynth.preprocessing.axial import AxialView
+from mrsynth.preprocessing.head import Head, find_head, guess_contrast
+from mrsynth.volumes.provenance import provenance_of
+
+CRANIUM_HEIGHT_MM = 120.0  # measured from the top, so that shoulders do not count
+# Against the smallest and largest training head. A premature baby's is 0.4 of an adult's; hydrocephalus reaches 1.3.
+POSSIBLE_SIZE = (0.3, 1.6)
+USUAL_SIZE = (0.75, 1.25)
+SPARE_HEIGHT_MM = 25.0
+LEAST_EVENNESS = 0.4  # of brain in CT; for MR, the training scans say
+CLEAR_TAIL = 0.25
+
+
+class Unsuitable(MRSynthError):
+    """The source is certainly wrong for the model. Forcing overrides this."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    faults: tuple[str, ...]
+    doubts: tuple[str, ...]
+
+    def enforce(self, force: bool) -> tuple[str, ...]:
+        """The warnings that stay on the result."""
+        if self.faults and not force:
+            raise Unsuitable(f"{self.faults[0]}\nForce the synthesis (--force) only if you know better.")
+        return tuple(f"Forced: {fault}" for fault in self.faults) + self.doubts
+
+
+def describe_source(image: sitk.Image, contrast: str) -> dict[str, float]:
+    """The measures of one training source that `summarise` pools."""
+    return _measure(find_head(AxialView.of(image), contrast))
+
+
+def summarise(measures: Iterable[dict[str, float]]) -> dict[str, list[float]]:
+    """The least and greatest of each measure: a model's `statistics`."""
+    pooled: dict[str, list[float]] = {}
+    for measure in measures:
+        for name, value in measure.items():
+            pooled.setdefault(name, []).append(round(value, 3))
+    return {name: [min(values), max(values)] for name, values in pooled.items()}
+
+
+def judge(image: sitk.Image, head: Head, model: Description) -> Verdict:
+    found = _measure(head)
+    findings = [
+        *_already_synthetic(image),
+        *_modality(head, guess_contrast(image), model.source),
+        *_size(found, model),
+        *_weighting(found, model),
+        *_likeness(found, model),
+    ]
+    return Verdict(
+        faults=tuple(text for certain, text in findings if certain),
+        doubts=tuple(text for certain, text in findings if not certain),
+    )
+
+
+def best_model(image: sitk.Image, models: Sequence[ModelInfo]) -> ModelInfo | None:
+    """The first of the models with the fewest doubts about `image`, or None if all would refuse it."""
+    try:
+        head = find_head(AxialView.of(image), guess_contrast(image))
+    except MRSynthError:
+        return None
+    verdicts = [(judge(image, head, model.description), model) for model in models]
+    fitting = [(len(verdict.doubts), model) for verdict, model in verdicts if not verdict.faults]
+    return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
+
+
+def _measure(head: Head) -> dict[str, float]:
+    """size_mm: the diameter of a circle as large as the cranium's largest slice. height_mm: of all of the head.
+    evenness: the share of the deep tissue that lies near its median, as brain does.
+    tail: how much further the deep tissue's histogram reaches up than down: fluid is bright on T2, dark on T1."""
+    areas = head.mask.sum(axis=(1, 2))
+    heights = np.flatnonzero(areas)
+    cranium = heights[(heights[-1] - heights) * head.spacing[0] <= CRANIUM_HEIGHT_MM]
+    size_mm = 2 * np.sqrt(areas[cranium].max() * head.spacing[1] * head.spacing[2] / np.pi)
+    deep = head.interior(size_mm / 8)
+    samples = [head.voxels[index][deep[index]] for index in cranium if areas[index] >= 0.7 * areas[cranium].max()]
+    samples = [values for values in samples if values.size] or [head.voxels[deep]]
+    low, middle, high = np.array([np.percentile(values, [3, 50, 97]) for values in samples]).T
+    evenness = [
+        np.mean(np.abs(values - level) < 0.3 * abs(level)) for values, level in zip(samples, middle, strict=True)
+    ]
+    return {
+        "size_mm": float(size_mm),
+        "height_mm": float(len(heights) * head.spacing[0]),
+        "evenness": float(max(evenness)),
+        "tail": float(np.median((high + low - 2 * middle) / np.maximum(high - low, 1e-12))),
+    }
+
+
+Finding = tuple[bool, str]  # whether it is certain, and what to tell the user
+
+
+def _already_synthetic(image: sitk.Image) -> Iterable[Finding]:
+    if provenance_of(image):
+        yield True, "The input is already synthetic. Use the acquired scan that it was made from."
+
+
+def _modality(head: Head, looks_like: str, wanted: str) -> Iterable[Finding]:
+    if wanted != "ct":
+        if looks_like == "ct" and _in_hounsfield_units(head):
+            yield True, f"The input is a CT, but this model takes a {wanted.upper()} image. Choose a CT model."
+    elif not _in_hounsfield_units(head):
+        level = np.median(head.voxels[head.interior()])
+        yield (
+            True,
+            f"The input is not a CT in Hounsfield units: its brain reads {level:.4g}, not about 30. "
+            "For an MR, choose an MR model; for a CT, load the original DICOM series.",
+        )
+
+
+def _in_hounsfield_units(head: Head) -> bool:
+    inside = head.voxels[head.mask]
+    has_air = np.mean((head.voxels > -1100) & (head.voxels < -800)) > 0.002
+    if has_air:
+        return bool(np.mean((inside > 10) & (inside < 100)) > 0.03)
+    # The air may have been cropped or masked away; brain and bone still tell.
+    return bool(15 < np.median(head.voxels[head.interior()]) < 50 and np.mean(inside > 400) > 0.02)
+
+
+def _size(found: dict[str, float], model: Description) -> Iterable[Finding]:
+    if "size_mm" in model.statistics:
+        size, (least, most) = found["size_mm"], model.statistics["size_mm"]
+        text = f"The head measures {size:.3g} mm across, and the model's training heads {least:.0f} to {most:.0f} mm."
+        if not POSSIBLE_SIZE[0] * least <= size <= POSSIBLE_SIZE[1] * most:
+            yield True, f"{text} Check that it is a head, and the voxel size in the header."
+        elif not USUAL_SIZE[0] * least <= size <= USUAL_SIZE[1] * most:
+            yield False, text
+    if (
+        "height_mm" in model.statistics
+        and found["height_mm"] > (most := model.statistics["height_mm"][1]) + SPARE_HEIGHT_MM
+    ):
+        yield False, f"Slices over {most:.0f} mm below the top of the head, such as the neck, were not trained on."
+
+
+def _weighting(found: dict[str, float], model: Description) -> Iterable[Finding]:
+    if model.source == "ct" or "tail" not in model.statistics:
+        return
+    tail, (least, most) = found["tail"], model.statistics["tail"]
+    if (most < 0 < tail) or (tail < 0 < least):
+        seen, trained = ("bright, as on T2", "dark") if tail > 0 else ("dark, as on T1 or FLAIR", "bright")
+        text = f"Fluid looks {seen}, but was {trained} in the {model.source.upper()} scans that trained this model."
+        yield abs(tail) > CLEAR_TAIL, f"{text} Check the input's contrast, or choose another model."
+
+
+def _likeness(found: dict[str, float], model: Description) -> Iterable[Finding]:
+    least = LEAST_EVENNESS if model.source == "ct" else 0.7 * model.statistics.get("evenness", [0])[0]
+    if found["evenness"] < least:
+        yield False, "The input does not look much like the heads that the model was trained on."

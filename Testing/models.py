@@ -1,0 +1,47 @@
+"""Tiny models and phantom volumes that tests build for themselves."""
+
+import numpy as np
+import SimpleITK as sitk
+import torch
+
+from mrsynth.models.description import EXPECTED_ERROR, IMAGE, Architecture, Card, Description, Preprocessing
+from mrsynth.models.storage import save_model
+from mrsynth.networks import build_generator
+from mrsynth.phantom import head_phantom
+
+
+def phantom_image(contrast="ct", shape=(24, 128, 112), spacing=(6.0, 1.8, 1.8), seed=0):
+    """The phantom as an axial image, centred on the origin; `shape` and `spacing` are (slice, row, column)."""
+    image = sitk.GetImageFromArray(head_phantom(contrast, shape, spacing, seed))
+    image.SetSpacing(spacing[::-1])
+    image.SetOrigin((-(np.array(shape) - 1) / 2 * spacing)[::-1].tolist())
+    return image
+
+
+def identity_model(path, source="ct", target="t2", *, has_reverse=False, statistics=None, **preprocessing):
+    """Save a real U-Net whose weights pass its input through, with a constant expected error. Returns its path."""
+    scales = ["ct-window" if contrast == "ct" else "mr-median" for contrast in (source, target)]
+    description = Description(
+        source,
+        target,
+        Architecture("unet", {"widths": [4, 4]}, (IMAGE, EXPECTED_ERROR)),
+        Preprocessing(*scales, **{"pixel_mm": 1.8, "size": 128} | preprocessing),
+        Card(summary="Passes its input through."),
+        has_reverse,
+        statistics or {},
+    )
+    network = build_generator(description)
+    with torch.no_grad():
+        for module in network.modules():
+            if isinstance(module, torch.nn.Conv2d):
+                for parameter in module.parameters():
+                    parameter.zero_()
+        for channel in range(4):  # one for each pixel of a 2 x 2 block
+            network.stem[0][0].weight[
+                channel, description.preprocessing.neighbours, 2 + channel // 2, 2 + channel % 2
+            ] = 1
+            network.stem[1][0].weight[channel, channel, 1, 1] = 1
+            network.head.weight[channel, channel, 1, 1] = 10
+        network.head.bias[:4], network.head.bias[4:] = -4, -3.5
+    weights = network.state_dict()
+    return save_model(path, description, weights, weights if has_reverse else None).path
