@@ -1,11 +1,11 @@
 """Writes that appear whole or not at all."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from mrsynth.errors import MRSynthError
+from mrsynth.scratch import scratch_folder
 
 
 @contextmanager
@@ -16,8 +16,8 @@ def atomic_path(destination: Path) -> Iterator[Path]:
     """
     try:
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".mrsynth-partial-", dir=destination.parent) as folder:
-            draft = Path(folder, destination.name)
+        with scratch_folder(destination.parent) as folder:
+            draft = folder / destination.name
             yield draft
             draft.replace(destination)
     except OSError as error:
