@@ -1,0 +1,143 @@
+"""A dataset as a CSV file: a row for each scan, as the pairing table saves it, or a row for each case."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mrsynth.errors import MRSynthError
+from mrsynth.tables import write_csv
+from mrsynth.training.datasets.contrasts import Contrasts
+from mrsynth.training.datasets.folders import VOLUME_FILE
+from mrsynth.training.datasets.pairing import PAIRED, SKIPPED, UNPAIRED, Pairing
+from mrsynth.training.datasets.scans import SPLIT_NAMES, Scan
+from mrsynth.training.datasets.sheet import Row, read_dates, read_rows
+
+if TYPE_CHECKING:
+    from mrsynth.volumes.dicom_series import Series
+
+FORMAT_VERSION = 1
+COLUMNS = ("subject", "case", "contrast", "status", "reason", "split", "date", "scan", "path", "series", "format")
+SYNONYMS = {
+    **dict.fromkeys(("patient", "participant", "subjectid", "patientid", "participantid"), "subject"),
+    **dict.fromkeys(("file", "filename", "filepath", "folder"), "path"),
+    "session": "visit",
+    "description": "scan",
+    "studydate": "date",
+}
+STATUSES = {"": False, PAIRED: False, UNPAIRED: False, "use": False, SKIPPED: True, "skip": True}
+ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+
+
+def write_manifest(path: Path, pairing: Pairing) -> None:
+    rows = []
+    for entry in pairing.entries:
+        scan = entry.scan
+        verdict = (scan.subject, scan.case, scan.contrast, entry.status, entry.reason, scan.split)
+        rows.append((*verdict, scan.date, scan.name, scan.path.absolute(), scan.series, FORMAT_VERSION))
+    write_csv(path, COLUMNS, rows)
+
+
+def read_manifest(path: Path, contrasts: Contrasts) -> list[Scan]:
+    """Paths may be relative to the manifest's folder."""
+    rows = read_rows(path, lambda heading: _column(heading, contrasts), "subject")
+    # Where a row names its case the date decides nothing, so whatever a spreadsheet has made of it does no harm.
+    dated = {line: row["date"] for line, row in rows.items() if "date" in row and "path" in row}
+    dates = read_dates(path, {line: cell for line, cell in dated.items() if _needs_date(rows[line])})
+    with suppress(MRSynthError):
+        dates = read_dates(path, dated)
+    series_in = cache(_list_series)
+    scans = []
+    for line, row in rows.items():
+        try:
+            for scan in _scans_of_row(row, line, path.parent, contrasts):
+                scans += _located(replace(scan, date=dates.get(line)), contrasts, series_in)
+        except MRSynthError as error:
+            raise MRSynthError(f"{path}, line {line}: {error}") from error
+    if not scans:
+        wanted = f"a 'path' column, or columns named {contrasts.source} and {contrasts.target}"
+        raise MRSynthError(f"{path} lists no scans. It needs {wanted}.")
+    return scans
+
+
+def _column(heading: str, contrasts: Contrasts) -> str:
+    words = heading.strip().lower()
+    if (contrast := re.sub(r"[ _-]?(path|file|folder|image)$", "", words)) in contrasts.names:
+        return f"={contrast}"  # kept apart from the other columns' names
+    name = re.sub(r"[\W_]", "", words)
+    name = SYNONYMS.get(name, name)
+    return name if name in (*COLUMNS, "visit") else ""
+
+
+def _needs_date(row: Row) -> bool:
+    return "case" not in row and not STATUSES.get(row.get("status", "").lower())
+
+
+def _scans_of_row(row: Row, line: int, folder: Path, contrasts: Contrasts) -> Iterator[Scan]:
+    places = {column[1:]: cell for column, cell in row.items() if column.startswith("=")}
+    case = row.get("case", f"line {line}" if places else "")
+    if "path" in row:
+        places[row.get("contrast", "").lower()] = row["path"]
+    if not places:
+        return
+    _check(row)
+    skip = row.get("reason", "the manifest says so") if STATUSES[row.get("status", "").lower()] else ""
+    for contrast, cell in places.items():
+        path = folder / Path(cell.replace("\\", "/")).expanduser()
+        if not skip and not path.exists():
+            raise MRSynthError(f"{path} does not exist. Correct the path, or set the row's status to {SKIPPED}.")
+        yield Scan(
+            subject=row["subject"],
+            name=row.get("scan") or VOLUME_FILE.sub(r"\g<stem>", path.name),
+            path=path,
+            series=row.get("series", ""),
+            visit=row.get("visit", ""),
+            contrast=contrasts.of(contrast) or contrast,
+            case=case.casefold(),
+            split=SPLIT_NAMES.get(row.get("split", "").lower(), ""),
+            skip=skip,
+        )
+
+
+def _check(row: Row) -> None:
+    if (version := re.match(r"\d+", row.get("format", ""))) and int(version[0]) > FORMAT_VERSION:
+        raise MRSynthError(f"it has manifest format {version[0]}, which is newer. Update MRSynthesis.")
+    if "subject" not in row:
+        raise MRSynthError("the subject is empty. Name it on every row.")
+    if ROUNDED_NUMBER.fullmatch(row["subject"]):
+        raise MRSynthError(f"a spreadsheet has rounded the subject to {row['subject']}. Format that column as text.")
+    for column, allowed in (("status", STATUSES), ("split", SPLIT_NAMES)):
+        if column in row and row[column].lower() not in allowed:
+            raise MRSynthError(f"the {column} '{row[column]}' is not one of {', '.join(filter(None, allowed))}.")
+
+
+def _list_series(folder: Path) -> "list[Series]":
+    from mrsynth.volumes.dicom_series import list_series
+
+    return list_series(folder)
+
+
+def _located(scan: Scan, contrasts: Contrasts, series_in: "Callable[[Path], list[Series]]") -> list[Scan]:
+    """A DICOM folder's row stands for the series that it names, or else for each series there."""
+    if scan.skip or (VOLUME_FILE.fullmatch(scan.path.name) and scan.path.is_file()):
+        return [scan]
+    from mrsynth.training.datasets import dicom
+
+    listing = [one for one in series_in(scan.path) if scan.series in ("", one.label, one.full_label, one.uid)]
+    if not listing:
+        raise MRSynthError(f"{scan.path} is no volume file, and holds no DICOM series {scan.series}".rstrip() + ".")
+    if len({series.patient_id for series in listing}) > 1:
+        raise MRSynthError(f"{scan.path} holds several patients. Give the series' UID in a 'series' column.")
+    scans = []
+    for series in listing:
+        found = dicom.scan_of_series(scan.subject, series, scan.path)
+        if scan.contrast:
+            plain = len(listing) == 1 or scan.series
+            found = (
+                replace(found, contrast=scan.contrast) if plain else dicom.as_contrast(found, scan.contrast, contrasts)
+            )
+        scans.append(replace(found, date=scan.date or found.date, visit=scan.visit, case=scan.case, split=scan.split))
+    return scans
