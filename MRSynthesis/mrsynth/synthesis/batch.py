@@ -107,15 +107,17 @@ def _plan(
 
 def _read(source: Path, job: tuple[Destination, ...], wanted: str | None, info: ModelInfo) -> _Case:
     if files.is_volume_file(source):
-        image, dicom_files, study = files.read_volume(source), [], ""
+        image, dicom_files = files.read_volume(source), []
+        fingerprint = fingerprint_of(source, image)
     else:
         from mrsynth.volumes.dicom_import import read_series
         from mrsynth.volumes.dicom_series import choose_series
 
         series = choose_series(source, wanted, info.description.source)
-        image, dicom_files, study = read_series(series), series.files, series.study_uid + series.uid
-    # Another series of the same folder is another input, and must not replace this one's result.
-    fingerprint = fingerprint_of(source / study, image, study)
+        image, dicom_files = read_series(series), series.files
+        # Another series of the same folder is another input, and must not replace this one's result.
+        place = source / f"{series.full_label}-{series.number}"
+        fingerprint = fingerprint_of(place, image, series.study_uid, series.patient_id, series.patient_name)
     destinations = [destination.fitted(image) for destination in job]
     marks = [destination.finished(fingerprint, info.identity, image.GetDepth()) for destination in destinations]
     return _Case(image, dicom_files, fingerprint, destinations, marks[0] if all(marks) else None)

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,11 +16,13 @@ from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.uid import UID
 
-from mrsynth.errors import MRSynthError
+from mrsynth.errors import MRSynthError, describe
 from mrsynth.scratch import PREFIX
 
 IMAGE_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{number}" for number in ("2", "2.1", "2.2", "4", "4.1", "4.4"))
 BARE_STARTS = (b"\x02\x00", b"\x08\x00")  # the first group of a file without the preamble
+
+log = logging.getLogger(__name__)
 
 # Scanners bend the standard's rules on values all the time, and pydicom's complaints quote patient details.
 warnings.filterwarnings("ignore", module=r"pydicom\.")
@@ -70,9 +74,13 @@ def files_under(source: Path | Sequence[Path]) -> Iterator[Path]:
         if path.is_file() and path.name.upper() != "DICOMDIR":
             yield path
             continue
-        for folder, children, names in os.walk(path if path.is_dir() else path.parent):
+        for folder, children, names in os.walk(path if path.is_dir() else path.parent, onerror=_warn_unopened):
             children[:] = sorted(child for child in children if not child.startswith(PREFIX))
             yield from (file for name in sorted(names) if (file := Path(folder, name)).is_file())
+
+
+def _warn_unopened(error: OSError) -> None:
+    log.warning("%s It is left out.", describe(error))
 
 
 def read_header(path: Path) -> Dataset | None:
@@ -85,20 +93,21 @@ def read_header(path: Path) -> Dataset | None:
         return pydicom.dcmread(file, stop_before_pixels=True, force=True)
 
 
-def scan(source: Path | Sequence[Path]) -> tuple[dict[str, Contents], list[Path]]:
-    """Sort files by series. Also return those that look like DICOM images but name no series."""
+def scan(source: Path | Sequence[Path]) -> list[Contents]:
+    """Sort files by series."""
     found: dict[str, Contents] = {}
-    unreadable = []
+    broken, foreign = [], []
     for path in files_under(source):
         try:
             header = read_header(path)
             if header is not None and ("Rows" in header or _sop_class(header) in IMAGE_CLASSES):
                 _add(found, path, header)
-            elif path.suffix.lower() == ".dcm" and path.name[0] != "." and not (header and _sop_class(header)):
-                unreadable.append(path)
+            elif header is None or not (len(header) and _sop_class(header)):  # else a report, a DICOMDIR, ...
+                foreign.append(path)
         except Exception:  # pydicom raises nearly anything on a damaged file
-            unreadable.append(path)
-    return found, unreadable
+            broken.append(path)
+    _blame(list(found.values()), broken, foreign)
+    return list(found.values())
 
 
 def text(header: Dataset, keyword: str) -> str:
@@ -107,13 +116,36 @@ def text(header: Dataset, keyword: str) -> str:
     return "".join(character if character.isprintable() else " " for character in value).strip()
 
 
+def _blame(found: list[Contents], broken: list[Path], foreign: list[Path]) -> None:
+    """Count an unreadable file as a slice of the one series whose files are named like it, digits aside.
+
+    A lost first or last slice leaves no gap by which to notice it.
+    """
+    if not (broken or foreign):
+        return
+    owners = defaultdict(list)
+    for contents in found:
+        for pattern in {_name_pattern(frame.path) for frame in contents.frames}:
+            owners[pattern].append(contents)
+    for path in broken + foreign:
+        series = owners[_name_pattern(path)]
+        if len(series) == 1:
+            series[0].damaged[str(path)] = path
+        elif found and (series or path in broken):
+            log.warning("%s cannot be read as DICOM, and is left out.", path)
+
+
+def _name_pattern(path: Path) -> tuple[Path, str]:
+    return path.parent, re.sub(r"\d+", "0", path.name)
+
+
 def _sop_class(header: Dataset) -> str:
     return UID(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID", ""))
 
 
 def _add(found: dict[str, Contents], path: Path, header: Dataset) -> None:
     uid = text(header, "SeriesInstanceUID")
-    if not uid and "BitsAllocated" not in header:
+    if "BitsAllocated" not in header and "InstanceNumber" not in header:  # cut before it has named its series
         raise EOFError
     # Anonymisers drop the UID, or give several series the same one.
     key = repr([uid or path.parent, *(text(header, name) for name in ("PatientID", "Modality", "SeriesNumber"))])
@@ -148,7 +180,7 @@ def _frames(path: Path, header: Dataset) -> Iterator[Frame]:
 def _frame(path: Path, index: int, header: Dataset, groups: list[Dataset]) -> Frame:
     def values(sequence: str, keyword: str) -> list[Any]:
         """From the frame's own functional group, the shared one, or a classic header."""
-        places = [group[sequence][0] for group in groups if group.get(sequence)] + [header]
+        places = [group[sequence][0] for group in groups if sequence and group.get(sequence)] + [header]
         return next((found for place in places if (found := _values(place.get(keyword)))), [])
 
     def numbers(sequence: str, keyword: str, *default: float) -> tuple[float, ...]:
@@ -163,8 +195,9 @@ def _frame(path: Path, index: int, header: Dataset, groups: list[Dataset]) -> Fr
     (intercept,) = numbers("PixelValueTransformationSequence", "RescaleIntercept", 0.0)
     _check_geometry(position, orientation, spacing)
     image_type = tuple(values("MRImageFrameTypeSequence", "FrameType") or _values(header.get("ImageType")))
+    echo = "".join(f"TE {ms:g} ms" for ms in numbers("MREchoSequence", "EffectiveEchoTime") or numbers("", "EchoTime"))
     repeats = (
-        values("MREchoSequence", "EffectiveEchoTime") or text(header, "EchoTime"),
+        echo,
         image_type,
         values("FrameContentSequence", "TemporalPositionIndex") or text(header, "TemporalPositionIdentifier"),
         text(header, "AcquisitionNumber"),

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from mrsynth.volumes.dicom_headers import Frame
 from mrsynth.volumes.dicom_pixels import FrameReader
 from mrsynth.volumes.dicom_series import SAME_PLACE_MM, Series, choose_series
 from mrsynth.volumes.provenance import mark_synthetic
-from mrsynth.volumes.regrid import assemble, lay_out
+from mrsynth.volumes.regrid import SNAP_MM, assemble, lay_out
 
 WIDE_GAP_MM = 10
 
@@ -28,29 +29,32 @@ def read_dicom(source: Path | Sequence[Path], series: str | None = None, contras
 def read_series(series: Series) -> sitk.Image:
     """Read a usable series that `list_series` or `choose_series` found."""
     name = f"Series {series.label} in {series.frames[0].path.parent}"
-    axes = series.frames[0].axes
-    read = FrameReader(series.modality)
     check_size((*series.frames[0].shape[::-1], series.slices), name)
+    try:
+        with ExitStack() as stack:
+            image = checked_values(_on_grid(series, FrameReader(series.modality, stack), name), name)
+    except MemoryError as error:
+        raise MRSynthError(f"{name} does not fit in memory. Export only the head.") from error
+    if series.provenance:
+        mark_synthetic(image, series.provenance)
+    return image
+
+
+def _on_grid(series: Series, read: FrameReader, name: str) -> sitk.Image:
+    axes = series.frames[0].axes
     frames = _one_per_place(sorted(series.frames, key=lambda frame: np.dot(frame.position, axes[2])), read, name)
     first = frames[0]
     along, down, heights = axes @ (np.array([frame.position for frame in frames]) - first.position).T
     _refuse_gaps(frames, np.diff(heights), name)
     layout = lay_out(heights, np.stack([down, along], axis=1) / first.spacing, first.shape, first.thickness)
     check_size(layout.shape[::-1], name)
-    try:
-        voxels = assemble(layout, lambda index: read(frames[index]), read.air)
-        if read.shown_inverted and series.modality != "CT":  # Hounsfield units mean the same however they are shown
-            voxels = _air_dark(voxels)
-        image = sitk.GetImageFromArray(voxels)
-    except MemoryError as error:
-        raise MRSynthError(f"{name} does not fit in memory. Export only the head.") from error
-    spacing = np.array([*first.spacing[::-1], layout.step])
-    image.SetSpacing(spacing.tolist())
+    voxels = assemble(layout, lambda index: read(frames[index]), read.air)
+    if read.shown_inverted and series.modality != "CT":  # Hounsfield units mean the same however they are shown
+        voxels = _air_dark(voxels)
+    image = sitk.GetImageFromArray(voxels)
+    image.SetSpacing([*first.spacing[::-1], float(layout.step)])
     image.SetDirection(axes.T.ravel().tolist())
-    image.SetOrigin((first.position + (layout.corner[::-1] * [*spacing[:2], 1]) @ axes).tolist())
-    image = checked_values(image, name)
-    if series.provenance:
-        mark_synthetic(image, series.provenance)
+    image.SetOrigin((first.position + (layout.corner * [1, *first.spacing])[::-1] @ axes).tolist())
     return image
 
 
@@ -82,8 +86,13 @@ def _refuse_gaps(frames: list[Frame], steps: np.ndarray, name: str) -> None:
     gaps = steps > np.maximum(3 * around.max(axis=0), WIDE_GAP_MM)
     if even_but_one or not none_lost:
         gaps |= steps > 1.6 * around.max(axis=0)
+        multiple = np.rint(steps / steps.min())
+        finest = steps < 1.05 * steps.min()
+        amid_finest = np.logical_or.accumulate(finest) & np.logical_or.accumulate(finest[::-1])[::-1]
+        gaps |= amid_finest & (multiple > 1) & (np.abs(steps - multiple * steps.min()) < SNAP_MM)
     if (jumps > 0).all() or (jumps < 0).all():
-        gaps |= (np.abs(jumps) > np.abs(jumps).min()) & (steps > 1.2 * around.min(axis=0))
+        skipped = np.abs(jumps) / np.abs(jumps).min() - 1
+        gaps |= (skipped > 0) & (steps > (skipped + 0.2) * around.min(axis=0))  # with room for the skipped slices
     if gaps.any():
         at = int(np.argmax(gaps))
         raise MRSynthError(

@@ -1,43 +1,43 @@
-"""A frame's pixels in real units. pydicom decodes what it can, and SimpleITK's GDCM the JPEG family."""
+"""A frame's pixels in real units."""
 
-from functools import lru_cache
+from contextlib import ExitStack
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
 import pydicom
-import SimpleITK as sitk
 from pydicom import uid
-from pydicom.dataset import Dataset, FileMetaDataset
-from pydicom.encaps import encapsulate, get_frame
+from pydicom.dataset import Dataset
 from pydicom.pixels import pixel_array
 
 from mrsynth.errors import MRSynthError
-from mrsynth.scratch import scratch_folder
+from mrsynth.volumes import jpeg
 from mrsynth.volumes.dicom_headers import Frame
 
 AIR_HU = -1000
 LOWEST_HU = -1024
-GDCM_SYNTAXES = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
-PIXEL_MODULE = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation")
 
 
 class FrameReader:
-    """Reads the frames of one series, keeping the last file open for the next frame of it."""
+    """Reads the frames of one series, keeping the last file open for the next frame of it. `stack` cleans up."""
 
-    def __init__(self, modality: str) -> None:
+    def __init__(self, modality: str, stack: ExitStack) -> None:
         self.air = AIR_HU if modality == "CT" else 0
         self.shown_inverted = False
         self._dataset = lru_cache(maxsize=1)(_read_file)
+        self._jpeg_decoder = cache(lambda: stack.enter_context(jpeg.jpeg_decoder()))
 
     def __call__(self, frame: Frame) -> np.ndarray:
         """Rescaled values, with padding as air: int16 if that holds them exactly, else float32."""
         try:
             dataset = self._dataset(frame.path)
-            stored = _stored_values(dataset, frame.index).reshape(frame.shape)
+            stored = self._stored_values(dataset, frame.index).reshape(frame.shape)
             padding = _padding(dataset, stored)
         except MemoryError:
             raise
         except Exception as error:  # the decoders raise nearly anything on a damaged file
+            if isinstance(error, OSError) and error.errno:  # such as no room for the decoder's copy
+                raise MRSynthError(f"Cannot decode {frame.path}: {error.strerror}.") from error
             raise MRSynthError(
                 f"The slice {frame.path} is cut short, damaged, or compressed in a way that cannot be read. "
                 "Copy or export the series again."
@@ -52,6 +52,11 @@ class FrameReader:
         whole = stored.dtype.kind in "iu" and slope.is_integer() and intercept.is_integer()
         return values.astype(np.int16) if whole and values.min() >= -(2**15) and values.max() < 2**15 else values
 
+    def _stored_values(self, dataset: Dataset, index: int) -> np.ndarray:
+        if dataset.file_meta.TransferSyntaxUID in jpeg.SYNTAXES:
+            return self._jpeg_decoder()(dataset, index)
+        return pixel_array(dataset, index=index, raw=True)
+
 
 def _read_file(path: Path) -> Dataset:
     dataset = pydicom.dcmread(path, force=True)
@@ -59,25 +64,6 @@ def _read_file(path: Path) -> Dataset:
         implicit, _ = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
     return dataset
-
-
-def _stored_values(dataset: Dataset, index: int) -> np.ndarray:
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax not in GDCM_SYNTAXES:
-        return pixel_array(dataset, index=index, raw=True)
-    # GDCM gets the frame alone: from the real file it would rescale every frame as the first, and invert some.
-    bare = Dataset()
-    bare.file_meta = FileMetaDataset()
-    bare.file_meta.TransferSyntaxUID = syntax
-    bare.SOPClassUID, bare.SOPInstanceUID = uid.SecondaryCaptureImageStorage, "2.25.1"
-    bare.PhotometricInterpretation = "MONOCHROME2"
-    for keyword in PIXEL_MODULE:
-        bare.add(dataset[keyword])
-    count = int(dataset.get("NumberOfFrames") or 1)
-    bare.PixelData = encapsulate([get_frame(dataset.PixelData, index, number_of_frames=count)])
-    with scratch_folder() as folder:
-        bare.save_as(folder / "frame.dcm", enforce_file_format=True)
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(folder / "frame.dcm"), imageIO="GDCMImageIO"))
 
 
 def _padding(dataset: Dataset, stored: np.ndarray) -> np.ndarray | None:

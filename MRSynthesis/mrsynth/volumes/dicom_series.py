@@ -58,15 +58,13 @@ class Series:
     @property
     def summary(self) -> str:
         size = f"{self.slices} slice{'s' * (self.slices != 1)}"
-        return ", ".join(filter(None, [self.modality, self.description, self.unusable or size]))
+        echo = self.frames[0].repeats[0] if self.part else ""
+        return ", ".join(filter(None, [self.modality, self.description, echo, self.unusable or size]))
 
 
 def list_series(source: Path | Sequence[Path]) -> list[Series]:
     """Every image series in a folder and below it, or among the given files. No pixels are read."""
-    found, unreadable = scan(source)
-    for path in unreadable:
-        log.warning("%s cannot be read as DICOM, and is left out.", path)
-    listing = [series for contents in found.values() for series in _series_of(contents)]
+    listing = [series for contents in scan(source) for series in _series_of(contents)]
     return sorted(listing, key=lambda series: (series.patient_id, series.date, series.number.zfill(12), series.part))
 
 
@@ -89,7 +87,7 @@ def choose_series(source: Path | Sequence[Path], wanted: str | None = None, cont
         raise MRSynthError(f"{name} holds several series. Choose one with --series:{_table(candidates)}")
     chosen = candidates[0]
     if chosen.damaged:
-        raise MRSynthError(f"The slice {chosen.damaged[0]} is cut short or damaged. Copy the series again.")
+        raise MRSynthError(f"The slice {chosen.damaged[0]} is cut short, damaged or unreadable. Copy the series again.")
     if chosen.unusable:
         raise MRSynthError(f"{name} gives no grey 3D volume:{_table(candidates)}")
     if len(listing) > 1:

@@ -1,11 +1,13 @@
 """Volumes from and to disk. pydicom is imported only for DICOM."""
 
+import copy
 import gzip
 import locale
-import shutil
 import sys
 import zlib
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import SimpleITK as sitk
@@ -14,6 +16,7 @@ from mrsynth.atomic import atomic_path
 from mrsynth.errors import MRSynthError, describe
 from mrsynth.volumes import nifti
 from mrsynth.volumes.checks import check_size, checked_values, is_sheared
+from mrsynth.volumes.payload import find_payload
 from mrsynth.volumes.provenance import KEYS, Provenance, mark_synthetic, provenance_of
 
 NIFTI, NRRD, METAIMAGE = "NiftiImageIO", "NrrdImageIO", "MetaImageIO"
@@ -57,9 +60,13 @@ def read_volume(path: Path, series: str | None = None, contrast: str | None = No
 
 
 def read_provenance(path: Path) -> Provenance | None:
-    """The synthetic mark of a volume file, from its header alone; None if it has none or cannot be read."""
+    """The synthetic mark of a volume or DICOM file, from its header alone; None if it has none or is unreadable."""
     try:
-        return provenance_of(_read_header(path))
+        if is_volume_file(path):
+            return provenance_of(_read_header(path))
+        from mrsynth.volumes.dicom_series import list_series
+
+        return next((series.provenance for series in list_series(path)), None)
     except (MRSynthError, RuntimeError, OSError):
         return None
 
@@ -68,7 +75,7 @@ def write_volume(image: sitk.Image, path: Path) -> None:
     """Write atomically, with the synthetic mark if the image has one, and no other metadata."""
     check_format(path, image)
     if set(image.GetMetaDataKeys()) - set(KEYS if provenance_of(image) else ()):
-        image = _with_only_mark(sitk.Image(image), provenance_of(image))
+        image = _with_only_mark(copy.deepcopy(image), provenance_of(image))
     suffix = volume_suffix(path)
     with atomic_path(path) as draft:
         plain = draft.with_name("plain" + suffix.removesuffix(".gz"))  # ITK knows only lower-case endings
@@ -108,6 +115,8 @@ def _read_header(path: Path) -> sitk.ImageFileReader:
     with path.open("rb") as file:
         if not file.read(1):
             raise MRSynthError(f"{path} is empty. Copy or export it again.")
+    if FORMATS[volume_suffix(path)] != NIFTI:
+        find_payload(path)  # names a missing data file
     header = sitk.ImageFileReader()
     header.SetImageIO(FORMATS[volume_suffix(path)])
     header.SetFileName(str(path))
@@ -122,7 +131,10 @@ def _read_header(path: Path) -> sitk.ImageFileReader:
 
 
 def _read_voxels(header: sitk.ImageFileReader) -> sitk.Image:
-    image = header.Execute()
+    with ThreadPoolExecutor(1) as beside:
+        verified = beside.submit(find_payload(Path(header.GetFileName())).verify)
+        image = header.Execute()
+        verified.result()
     if image.GetDimension() == 3 and "vector" not in image.GetPixelIDTypeAsString():
         return image
     volume = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(image).reshape((*image.GetSize(), 1)[2::-1]))
@@ -135,8 +147,6 @@ def _cause(itk_message: str) -> str:
         return "has a sheared grid that ITK cannot read from NIfTI. Give the DICOM series, or a NRRD file."
     if "allocate" in itk_message:
         return "does not fit in memory. Crop it to the head."
-    if "data file" in itk_message:
-        return "names a data file that cannot be opened. Keep the two files together."
     return "is cut short, damaged, or not the format that its name says. Copy or export it again."
 
 
@@ -150,12 +160,11 @@ def _with_only_mark(image: sitk.Image, provenance: Provenance | None) -> sitk.Im
 
 def _write_plain(image: sitk.Image, path: Path) -> None:
     """ITK does not always notice a failed write, and never says why it failed."""
-    needed = image.GetNumberOfPixels() * image.GetSizeOfPixelComponent()
-    try:
+    with suppress(RuntimeError, FileNotFoundError):
         sitk.WriteImage(image, str(path))
-        whole = path.stat().st_size > needed
-    except RuntimeError:
-        whole = False
-    if not whole:
-        full = shutil.disk_usage(path.parent).free < needed
-        raise OSError("the disk is full" if full else "the write was cut short; check the disk and your quota")
+        start = nifti.HEADER_BYTES + 4 if path.suffix == ".nii" else find_payload(path).start
+        if path.stat().st_size == start + image.GetNumberOfPixels() * image.GetSizeOfPixelComponent():
+            return
+    with path.open("ab") as file:
+        file.write(bytes(2**16))  # meets the same obstacle, such as a full disk, and the system names it
+    raise OSError("the write was cut short")

@@ -26,7 +26,9 @@ GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name and no time: equal volu
 def read_nifti(path: Path, header: sitk.ImageFileReader) -> sitk.Image:
     """Read the voxels of a scalar volume whose header ITK has accepted."""
     size = (*header.GetSize(), 1, 1)[:3]
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with path.open("rb") as raw:
+        packed = raw.read(2) == GZIP_HEADER[:2]  # some browsers unpack a download and keep its name
+    with gzip.open(path) if packed else path.open("rb") as file:
         fields = file.read(HEADER_BYTES)
         order = "<" if struct.unpack_from("<i", fields)[0] == HEADER_BYTES else ">"
         offset, slope, intercept = struct.unpack_from(f"{order}3f", fields, 108)
