@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mrsynth.errors import MRSynthError as MRSynthError
     from mrsynth.models.catalogue import list_models as list_models
+    from mrsynth.registration.files import register as register
     from mrsynth.synthesis.batch import synthesize as synthesize
     from mrsynth.volumes.convert import convert as convert
 
@@ -18,6 +19,7 @@ _HOMES = {
     "MRSynthError": "errors",
     "convert": "volumes.convert",
     "list_models": "models.catalogue",
+    "register": "registration.files",
     "synthesize": "synthesis.batch",
 }
 __all__ = list(_HOMES)

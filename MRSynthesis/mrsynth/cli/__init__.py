@@ -13,6 +13,7 @@ from mrsynth.errors import MRSynthError, describe
 VERBS = (
     "convert",
     "models",
+    "register",
     "synthesize",
 )
 

@@ -1,0 +1,56 @@
+"""Where one head lies in the other scan, to within a millimetre or two, whatever the headers say."""
+
+from itertools import product
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from mrsynth.registration.information import Information
+from mrsynth.registration.scan import Scan
+
+SHIFT_MM = 25.0
+LIKELY_TURNS = Rotation.from_rotvec(list(product((-25, 0, 25), repeat=3)), degrees=True).as_matrix()
+ANY_TURNS = Rotation.random(400, 0).as_matrix()
+
+
+def search(sampled: Scan, other: Scan) -> np.ndarray:
+    """Score several hundred poses, climb from the best few dozen, and return the rigid pose that ends highest."""
+    coarse = Information(sampled.draw(sampled.coarse, 1000, margin=3, regional=False), other.coarse, bins=10)
+    as_stored = shift(sampled.centre)[None]
+    likely = _best(coarse, _poses(sampled, other, LIKELY_TURNS, _places(sampled, other)), 16)
+    unlikely = _best(coarse, _poses(sampled, other, ANY_TURNS, other.centre[None]), 16)
+    poses = np.concatenate([as_stored, likely, unlikely])
+    for _ in range(2):
+        poses = coarse.climb(poses, steps=9, reach_mm=14)
+    middle = Information(sampled.draw(sampled.middle, 4000, margin=2), other.middle, bins=12)
+    for count in (6, 2):
+        poses = middle.climb(_best(middle, poses, count), steps=12, reach_mm=5)
+    return _best(middle, poses, 1)[0]
+
+
+def shift(offset: np.ndarray) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, 3] = offset
+    return matrix
+
+
+def _places(sampled: Scan, other: Scan) -> np.ndarray:
+    """Where the sampled body's centre may lie: the more of the other it lacks along an axis, the further along it."""
+    spare = np.abs(np.ptp(other.positions @ other.axes, axis=0) - np.ptp(sampled.positions @ sampled.axes, axis=0))
+    counts = np.maximum(np.rint(spare / 2 / SHIFT_MM), (0, 0, 1)).astype(int)
+    steps = np.array(list(product(*(range(-count, count + 1) for count in counts))))
+    return other.centre + SHIFT_MM * steps @ other.axes.T
+
+
+def _poses(sampled: Scan, other: Scan, turns: np.ndarray, places: np.ndarray) -> np.ndarray:
+    poses = np.tile(np.eye(4), (len(turns), len(places), 1, 1))
+    poses[..., :3, :3] = (other.axes @ turns @ sampled.axes.T)[:, None]
+    poses[..., :3, 3] = places
+    return poses.reshape(-1, 4, 4)
+
+
+def _best(information: Information, poses: np.ndarray, count: int) -> np.ndarray:
+    """The highest poses, best first. A small overlap is marked down, since few points agree well by chance."""
+    overlap = information.overlap(poses)
+    score = information.measure(poses, overlap)[0] * np.sqrt(overlap.mean(axis=1))
+    return poses[np.argsort(-score, kind="stable")[:count]]
