@@ -1,0 +1,1 @@
+"""Training methods. Each is an objective that the one loop drives."""

@@ -1,0 +1,94 @@
+"""Draw a CT from tissue maps. Every level and threshold is random, so that real CT looks like one more draw."""
+
+import torch
+from torch import Tensor
+
+from mrsynth.training.augmentation import Chance, blur, ramp
+from mrsynth.training.simulation.lesions import add_atrophy, add_brain_disease
+
+CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal")
+
+
+def simulate_ct(maps: dict[str, Tensor], pixel_mm: float, disease: bool = True) -> tuple[Tensor, Tensor]:
+    """A CT in HU and its T2, from (batch, 1, side, side) `CHANNELS` as `anatomy.tissue_maps` defines them."""
+    t2 = maps["t2"]
+    chance = Chance(t2, pixel_mm)
+    if disease:
+        t2, fluid = add_atrophy(t2, maps["fluid"], maps["inside"], chance)
+        maps = maps | {"fluid": fluid}
+    brain = _brain(maps, chance)
+    if disease:
+        brain, t2 = add_brain_disease(brain, t2, maps, chance)
+    dura = maps["inside"] + chance.between(-0.3, 1.5) + 0.4 * chance.field(12)
+    # Beam hardening, and bone in part of a thick slice, brighten the brain beside the skull.
+    glow = chance.between(0, 1).square() * (28 + 10 * chance.field(40)).relu()
+    brain = brain + glow * torch.exp(-dura.relu() / chance.log_between(1, 7))
+    hu = torch.lerp(_surroundings(maps, chance), brain, ramp(dura, -0.5, 0.5))
+    return scan(blur(hu, chance.between(0.35, 0.85) / pixel_mm), chance), t2
+
+
+def scan(hu: Tensor, chance: Chance) -> Tensor:
+    """Add what a scanner does: calibration, shading, streaks and noise."""
+    hu = 33 + (hu - 33) * chance.log_between(0.8, 1.25) + chance.between(-2.5, 2.5)
+    hu = hu + chance.between(0, 2) * chance.field(60)
+    along, across = chance.axes(0.3)
+    wave = torch.sin(across / chance.log_between(0.6, 3) + 2 * torch.sin(across / chance.between(2, 6)) + along / 40)
+    reach = torch.exp(-(across / chance.log_between(4, 30)).square().clamp(max=30))
+    hu = hu + chance.sometimes(0.25) * chance.log_between(2, 14) * (wave - 0.3) * reach
+    grain = chance.between(0.45, 1.0) / chance.pixel_mm
+    noise = blur(chance.noise(), grain)
+    return hu + chance.between(0.6, 4.6) * noise / noise.std(dim=(1, 2, 3), keepdim=True)
+
+
+def _brain(maps: dict[str, Tensor], chance: Chance) -> Tensor:
+    step = chance.between(4, 12)
+    parenchyma = 34 + step * (maps["grey"] - 0.55)
+    # Real sulci are fainter on CT than their brightness on T2 suggests; ventricles are not.
+    fluid = ramp(maps["fluid"], chance.between(-0.05, 0.15), chance.between(0.7, 1.05))
+    wide = ramp(blur(fluid, chance.between(1.5, 2.5) / chance.pixel_mm), 0.3, 0.8)
+    fluid = fluid * torch.lerp(chance.between(0.45, 1), torch.ones_like(wide), wide)
+    hu = torch.lerp(parenchyma, chance.between(1, 13), fluid)
+    # Vessels and dura are dark on T2 and dense on CT, much more so after contrast.
+    vessel = ramp(maps["t2"], 0.62, 0.35)
+    hu = hu + vessel * (chance.between(0, 22) + chance.sometimes(0.15) * chance.between(20, 120))
+    return blur(hu, chance.between(0.3, 1.0) / chance.pixel_mm)
+
+
+def _surroundings(maps: dict[str, Tensor], chance: Chance) -> Tensor:
+    """Everything outside the dura."""
+    t1, t2, depth, outside = maps["t1"], maps["t2"], maps["depth"], -maps["inside"]
+    fat_level = chance.between(1.05, 1.5)
+    hu = torch.lerp(
+        chance.between(38, 62) + 4 * chance.field(10),
+        chance.between(-110, -50),
+        ramp(t1, fat_level - 0.2, fat_level + 0.4),
+    )
+    hu = torch.lerp(hu, chance.between(4, 22), ramp(t2 - t1, 0.6, 1.3))
+    hu = torch.lerp(hu, chance.between(0, 90), ramp(depth, chance.between(4, 6), 2.5))
+
+    # Bone and air look alike on MR. Wide spaces are mostly air, in a wall of bone.
+    deep = ramp(depth, 7, 9)
+    void_level = chance.between(0.3, 0.6)
+    void = ramp(maps["signal"], void_level + 0.1, void_level - 0.1) * deep
+    wide = blur(void, chance.between(1.2, 3) / chance.pixel_mm)
+    air = (
+        ramp(wide + 0.2 * chance.field(5), 0.5, 0.75)
+        * ramp(chance.field(40) + outside / 12, 0.2, 0.6)
+        * ramp(outside, 2, 4)
+    )
+
+    # The vault takes about half of the way from dura to skin; under the temporal muscle and the orbit it is thin.
+    gap = outside + depth
+    vault = (gap * chance.between(0.42, 0.68)).clamp(max=13)
+    base = chance.between(2, 7) + chance.between(0, 4) * chance.field(25).abs()
+    skull = ramp(torch.lerp(vault, base, ramp(gap, 19, 27)) - outside, -0.5, 0.5)
+    # Marrow gives signal, but lies within bone.
+    marrow = ramp(blur(torch.maximum(void, skull), chance.between(2, 4) / chance.pixel_mm), 0.45, 0.6) * deep
+    bone = torch.maximum(torch.maximum(skull, void), marrow * chance.sometimes(0.6))
+    hu = torch.lerp(hu, chance.log_between(200, 900), bone.square())
+    hu = torch.lerp(hu, chance.between(-1000, -300), air)
+
+    skin = ramp(depth, chance.between(0.5, 3), 3.5)
+    # What the head mask leaves of a holder or a dressing.
+    clutter = chance.sometimes(0.2) * ramp(chance.field(12), 1.3, 1.6) * ramp(depth, 1.5, 0.5)
+    return torch.lerp(-300 + 700 * clutter, hu, skin)

@@ -1,0 +1,72 @@
+"""Simulated disease. Each kind has one look in each contrast: a sign drawn at random would teach the network to
+draw the average, which is normal brain. MR values are in medians of the head's interior."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mrsynth.training.augmentation import Chance, blur, ramp
+
+FLUID_T2 = (2.3, 2.9)
+BLOOD_T2 = (0.4, 0.55)  # acute
+
+
+def add_atrophy(t2: Tensor, fluid: Tensor, inside: Tensor, chance: Chance) -> tuple[Tensor, Tensor]:
+    """Widen the sulci and the ventricles. The training subjects are young; most CT patients are not."""
+    both = torch.cat([t2, fluid], dim=1)
+    amount = chance.sometimes(0.6) * (chance.between(0.1, 1.5) + 0.3 * chance.field(50)) * ramp(inside, 0, 2)
+    for done in range(2):
+        widest = torch.maximum(
+            *(functional.max_pool2d(both, size, 1, pad) for size, pad in (((1, 3), (0, 1)), ((3, 1), (1, 0))))
+        )
+        both = torch.lerp(both, widest, (amount - done).clamp(0, 1) * ramp(widest[:, 1:], 0.1, 0.35))
+    return both[:, :1], both[:, 1:]
+
+
+def add_brain_disease(hu: Tensor, t2: Tensor, maps: dict[str, Tensor], chance: Chance) -> tuple[Tensor, Tensor]:
+    """Oedema, cysts, bleeds, subdural collections and calcium. `maps` are those of `anatomy.tissue_maps`."""
+    inside, tissue = ramp(maps["inside"], 0, 1.5), 1 - maps["fluid"].clamp(0, 1)
+    white = ramp(blur(maps["grey"], chance.between(0.8, 1.5)), 0.85, 0.45)
+
+    bleed_depth = chance.blob(chance.log_between(2.5, 24))
+    has_bleed = chance.sometimes(0.3) * inside
+    rim = has_bleed * ramp(bleed_depth, -chance.log_between(1.5, 7), 0) * chance.between(0.2, 0.8)
+    oedema = chance.sometimes(0.45) * _soft_blob(chance, 3, 45) * torch.lerp(white, inside, chance.sometimes(0.55))
+    patches = chance.sometimes(0.2) * ramp(chance.field(14), 0.6, 1.8) * white * ramp(maps["inside"], 10, 20)
+    water = torch.maximum(oedema * chance.between(0.4, 1), torch.maximum(rim, 0.6 * patches)) * inside * tissue
+    hu = torch.lerp(hu, chance.between(11, 17), water)
+    t2 = torch.lerp(t2, torch.maximum(t2, chance.between(1.95, 2.3)), water)
+
+    cyst = chance.sometimes(0.15) * _soft_blob(chance, 3, 22) * inside
+    hu, t2 = torch.lerp(hu, chance.between(2, 11), cyst), torch.lerp(t2, chance.between(*FLUID_T2), cyst)
+
+    crescent = ramp(chance.between(3, 16) * ramp(chance.axes(0.2)[0], -25, 35) - maps["inside"], -0.7, 0.7) * inside
+    kind = chance.between(0, 1)
+    chronic = crescent * (kind < 0.07)
+    hu, t2 = torch.lerp(hu, chance.between(10, 20), chronic), torch.lerp(t2, chance.between(2, 2.6), chronic)
+
+    blood = torch.maximum(has_bleed * ramp(bleed_depth, -0.7, 0.7), crescent * (kind > 0.9))
+    clot = chance.field(7) * chance.between(0, 1)
+    hu = torch.lerp(hu, chance.between(52, 78) + 4 * clot, blood)
+    t2 = torch.lerp(t2, chance.between(*BLOOD_T2) - 0.04 * clot, blood)
+
+    # Calcium in the choroid plexus and the pineal gland lies in fluid, and hardly shows on T2.
+    calcium = chance.sometimes(0.3) * ramp(chance.field(5), 1.9, 2.6) * ramp(maps["inside"], 22, 28) * (1 - tissue)
+    return hu + calcium * chance.between(60, 300), t2 * (1 - 0.3 * calcium)
+
+
+def add_mr_lesions(t1: Tensor, t2: Tensor, chance: Chance) -> tuple[Tensor, Tensor]:
+    """Oedema (dark on T1, bright on T2) and early subacute blood (the reverse), in a real pair."""
+    middle_t1, middle_t2 = (image[:, image.shape[1] // 2, None] for image in (t1, t2))
+    brain = ramp(middle_t2, 0.55, 0.75) * ramp(middle_t1, 1.45, 1.3)
+    region = ramp(blur(brain, torch.full_like(chance.between(0, 1), 4 / chance.pixel_mm)), 0.85, 0.97)
+    lesion = chance.sometimes(0.25) * _soft_blob(chance, 3, 22) * region * ramp(middle_t2, 2.2, 1.4)
+    lesion, is_blood = lesion * chance.between(0.5, 1), chance.sometimes(0.35)
+    t1 = torch.lerp(t1, torch.lerp(chance.between(0.6, 0.72), chance.between(1.45, 1.75), is_blood), lesion)
+    return t1, torch.lerp(t2, torch.lerp(chance.between(1.9, 2.2), chance.between(*BLOOD_T2), is_blood), lesion)
+
+
+def _soft_blob(chance: Chance, least_mm: float, most_mm: float) -> Tensor:
+    radius = chance.log_between(least_mm, most_mm)
+    edge = 0.6 + radius * chance.between(0, 0.25)
+    return ramp(chance.blob(radius), -edge, edge)
