@@ -166,7 +166,7 @@ def _verdict(group: Mapping[str, Scan], scans: Sequence[Scan], contrasts: Contra
 
 def _with_one_split_each(entries: list[Entry]) -> Iterator[Entry]:
     splits: dict[str, str] = {}
-    for scan in (entry.scan for entry in entries if entry.scan.split and entry.status != SKIPPED):
+    for scan in (entry.scan for entry in entries if entry.scan.split and not entry.scan.skip):
         if splits.setdefault(scan.subject, scan.split) != scan.split:
             raise MRSynthError(
                 f"{scan.subject} is in both the {splits[scan.subject]} and the {scan.split} split. "

@@ -42,7 +42,7 @@ def read_rows(path: Path, column_of: Callable[[str], str], key: str) -> dict[int
 
 def _filled(path: Path, columns: list[str], rows: Iterable[tuple[int, list[str]]]) -> dict[int, Row]:
     if twice := [column for column in columns if column and columns.count(column) > 1]:
-        raise MRSynthError(f"{path} has two columns for '{twice[0]}'. Rename or delete one.")
+        raise MRSynthError(f"{path} has two columns for '{twice[0].lstrip('=')}'. Rename or delete one.")
     filled = {}
     for line, cells in rows:
         values = [from_cell(cell.strip().strip('"')) for cell in cells]
