@@ -154,3 +154,13 @@ def test_a_full_disk_leaves_no_part_and_keeps_the_earlier_export(tmp_path):
         with little_room(1000), pytest.raises(MRSynthError, match="Cannot write"):
             write_dicom(synthetic(), tmp_path / name, replace=True)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.name != "old"} == before
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_source_that_bends_the_rules_still_exports(tmp_path):
+    odd = {"PatientBirthDate": "1950-01-01", "PatientSex": "male", "PatientID": "é" * 70, "StudyInstanceUID": "1.02.x"}
+    with pydicom.config.disable_value_validation():
+        source = write_series(tmp_path, VALUES, SpecificCharacterSet="ISO_IR 100", FrameOfReferenceUID="a1", **odd)
+    source[0].write_bytes(source[0].read_bytes().replace(b"ISO_IR 100", b"WINDOWS-42"))
+    write_dicom(synthetic(), tmp_path / "mr", source)
+    assert {name: headers(tmp_path / "mr")[-1].get(name) for name in odd} == odd

@@ -130,7 +130,8 @@ def _run(source: Path, case: _Case, synthesizer: "Synthesizer", force: bool, pro
     uncertainty = len(case.destinations) > 1
     result = synthesizer(case.image, uncertainty=uncertainty, force=force, progress=part(progress, 0, 0.9))
     progress(0.9, "Writing")
-    for destination, image in zip(case.destinations, (result.image, result.expected_error), strict=False):
+    images = [image for image in (result.image, result.expected_error) if image is not None]
+    for destination, image in zip(case.destinations, images, strict=True):
         provenance = provenance_of(image)
         assert provenance is not None
         mark_synthetic(image, replace(provenance, fingerprint=case.fingerprint))

@@ -39,12 +39,12 @@ class Destination:
         """
         if self.named or not self.path.exists() or (self.dicom and _is_free(self.path)):
             return None
-        mark, whole = _series_at(self.path, slices) if self.dicom else _file_at(self.path)
+        mark = files.read_provenance(self.path) if not self.dicom or _holds_export(self.path) else None
         if mark and mark.fingerprint[PLACE_DIGITS:] == fingerprint[PLACE_DIGITS:]:
-            return mark if whole and mark.identity == identity else None
+            return mark if mark.identity == identity and _is_whole(self.path, slices) else None
         if mark and mark.fingerprint[:PLACE_DIGITS] == fingerprint[:PLACE_DIGITS]:
             return None
-        if mark is None and not self.dicom and not whole:  # unreadable, so nothing is lost
+        if self.path.is_file() and not self.dicom and not self.path.stat().st_size:
             return None
         raise MRSynthError(f"{self.path} exists and was not made from this input. Move it, or choose another output.")
 
@@ -128,25 +128,11 @@ def _check_writable(output: Path) -> None:
         raise MRSynthError(f"Cannot write {output}: {nearest} is not a folder that you may write to.")
 
 
-def _file_at(path: Path) -> tuple[Provenance | None, bool]:
-    """A file's mark, and whether all of it can be read."""
+def _is_whole(path: Path, slices: int) -> bool:
     try:
-        files.read_volume(path)
+        return files.read_volume(path).GetDepth() == slices
     except MRSynthError:
-        return files.read_provenance(path), False
-    return files.read_provenance(path), True
-
-
-def _series_at(folder: Path, slices: int) -> tuple[Provenance | None, bool]:
-    from mrsynth.volumes.dicom_series import list_series
-
-    listing = list_series(folder) if _holds_export(folder) else []
-    if len(listing) != 1:
-        return None, False
-    series = listing[0]
-    plane_bytes = [2 * frame.shape[0] * frame.shape[1] for frame in series.frames]
-    uncut = all(frame.path.stat().st_size > size for frame, size in zip(series.frames, plane_bytes, strict=True))
-    return series.provenance, series.slices == slices and uncut
+        return False
 
 
 def _is_free(folder: Path) -> bool:

@@ -119,9 +119,11 @@ def _series_header(provenance: Provenance, origin: Series | None, moved: bool) -
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     dataset.SOPClassUID = MRImageStorage
-    dataset.update(dict.fromkeys(ALWAYS_COPIED + NO_ACQUISITION))
-    dataset.update({name: generate_uid(prefix=None) for name in ("StudyInstanceUID", "SeriesInstanceUID")})
-    dataset.update({name: source[name].value for name in ALWAYS_COPIED + COPIED_IF_KNOWN if source.get(name)})
+    dataset.StudyInstanceUID, dataset.SeriesInstanceUID = generate_uid(prefix=None), generate_uid(prefix=None)
+    for keyword in ALWAYS_COPIED + NO_ACQUISITION:
+        setattr(dataset, keyword, None)
+    for keyword in filter(source.get, ALWAYS_COPIED + COPIED_IF_KNOWN):
+        dataset.add(source[keyword])
     dataset.FrameOfReferenceUID = (not moved and source.get("FrameOfReferenceUID")) or generate_uid(prefix=None)
     number = int(origin.number) if origin and origin.number.isdecimal() else 0
     dataset.SeriesNumber = (number + SERIES_OFFSETS.get(provenance.kind, 3000)) % 2**31

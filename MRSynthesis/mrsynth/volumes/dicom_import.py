@@ -59,7 +59,7 @@ def _on_grid(series: Series, read: FrameReader, name: str) -> sitk.Image:
 
 
 def _one_per_place(frames: list[Frame], read: FrameReader, name: str) -> list[Frame]:
-    """Drop copies, and the second image of the one place where two blocks of slices meet."""
+    """Drop copies, and the second images of the few places where two blocks of slices overlap."""
     kept, differing = frames[:1], 0
     normal = frames[0].axes[2]
     for frame in frames[1:]:
@@ -67,10 +67,10 @@ def _one_per_place(frames: list[Frame], read: FrameReader, name: str) -> list[Fr
             kept.append(frame)
         else:
             differing += not np.array_equal(read(frame), read(kept[-1]))
-    if differing > (len(kept) > 3):
+    if differing > len(kept) // 4:
         raise MRSynthError(f"{name} is 4D: it has different images of the same place. Export one time point.")
     if differing:
-        log.warning("%s has two images of one place; one is left out.", name)
+        log.warning("%s has overlapping slices; %d left out.", name, differing)
     return kept
 
 

@@ -5,10 +5,10 @@ abort. In a child, the first can be heard and the second costs one case, not the
 """
 
 import re
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from subprocess import PIPE, STDOUT, Popen
 
 import numpy as np
 import SimpleITK as sitk
@@ -35,14 +35,15 @@ Decoder = Callable[[Dataset, int], np.ndarray]
 @contextmanager
 def jpeg_decoder() -> Iterator[Decoder]:
     """Yield a function from a data set and a frame index to stored values. It raises ValueError on a bad frame."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with scratch_folder() as folder, subprocess.Popen([sys.executable, "-c", CHILD], cwd=folder, **pipes) as child:
+    with (
+        scratch_folder() as folder,
+        Popen([sys.executable, "-c", CHILD], bufsize=0, stdin=PIPE, stdout=PIPE, stderr=STDOUT, cwd=folder) as child,
+    ):
 
         def decode(dataset: Dataset, index: int) -> np.ndarray:
             assert child.stdin and child.stdout
             _frame_alone(dataset, index).save_as(folder / "frame.dcm", enforce_file_format=True)
             child.stdin.write(b"\n")
-            child.stdin.flush()
             for line in child.stdout:
                 if CORRUPT.search(line):
                     break

@@ -43,11 +43,9 @@ class Provenance:
         """Read a mark. A damaged one still marks its image, as made by an unknown model."""
         try:
             fields = json.loads(text)
-            return cls(
-                *(str(fields[name]) for name in ("model", "identity", "contrast", "kind")),
-                tuple(map(str, fields["warnings"])),
-                str(fields.get("fingerprint", "")),
-            )
+            model, identity, contrast, kind = (str(fields[name]) for name in ("model", "identity", "contrast", "kind"))
+            warnings = tuple(map(str, fields["warnings"]))
+            return cls(model, identity, contrast, kind, warnings, str(fields.get("fingerprint", "")))
         except (ValueError, KeyError, TypeError):
             return UNKNOWN
 
