@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from mrsynth.models.catalogue import list_models as list_models
     from mrsynth.registration.files import register as register
     from mrsynth.synthesis.batch import synthesize as synthesize
+    from mrsynth.synthesis.demo import demo as demo
     from mrsynth.volumes.convert import convert as convert
 
 __version__ = "0.1.0"
 
 _HOMES = {
+    "demo": "synthesis.demo",
     "MRSynthError": "errors",
     "convert": "volumes.convert",
     "list_models": "models.catalogue",

@@ -11,6 +11,7 @@ from mrsynth import __version__
 from mrsynth.errors import MRSynthError, describe
 
 VERBS = (
+    "demo",
     "convert",
     "models",
     "register",
