@@ -45,3 +45,10 @@ def identity_model(path, source="ct", target="t2", *, has_reverse=False, statist
         network.head.bias[:4], network.head.bias[4:] = -4, -3.5
     weights = network.state_dict()
     return save_model(path, description, weights, weights if has_reverse else None).path
+
+
+def with_voxels(image, voxels):
+    """A new image on the grid of `image`."""
+    result = sitk.GetImageFromArray(voxels)
+    result.CopyInformation(image)
+    return result

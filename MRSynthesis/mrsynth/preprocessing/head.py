@@ -12,6 +12,7 @@ from mrsynth.preprocessing.morphology import grow, main_parts, opened, shrink, s
 
 COARSE_MM = 1.8
 TISSUE_HU = -300
+DENSE_HU = 110
 BONE_HU = 200
 HOLDER_HALF_THICKNESS_MM = 4.0
 THINNEST_SCALP_MM = 5.0
@@ -77,21 +78,34 @@ def _has_air(voxels: np.ndarray) -> bool:
 
 
 def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
-    tissue = hu > TISSUE_HU
-    reach = round(HOLDER_HALF_THICKNESS_MM / pixel_mm)
+    def pixels(mm: float) -> int:
+        return round(mm / pixel_mm)
+
+    tissue, dense, reach = hu > TISSUE_HU, hu > DENSE_HU, pixels(HOLDER_HALF_THICKNESS_MM)
     thick = opened(tissue, reach)
-    # A table or a pad can be thick too, but it is not of water's density.
-    core = main_parts(thick & (hu > -30), 0.25)
-    core = spread(core, thick, round(15 / pixel_mm))
+    # A table or a pad can be thick too, but it holds no soft tissue, or is not joined to the head.
+    soft = opened(tissue & (hu > -30) & ~dense, 1)
+    core = spread(main_parts(soft & thick if soft.any() else thick, 0.25), thick, pixels(30))
+    if not core.any():
+        return core
     # Where an ear presses on the holder, both are in the core. Follow the holder's dense shell in from outside.
-    shell = (hu > BONE_HU) & ~opened(hu > BONE_HU, reach)
-    outside = shell & ~grow(solid(core, 2 * reach), 2 * reach)
-    holder = grow(spread(outside, shell, round(30 / pixel_mm)), 1)
-    # Ears and nose are thin, but joined to the head.
+    face = _in_front_of(core)
+    shell = dense & ~opened(dense, reach) & ~face
+    holder = grow(spread(shell & ~grow(solid(core, 2 * reach), reach), shell, pixels(40)), 1)
+    # Ears are thin, but joined to the head. In a CT that was saved with a window, fat reads as air and parts the face.
     body = spread(core & ~holder, tissue & ~holder, reach + 1)
-    # Bone is never bare. This keeps the scalp where fat reads as air, as in CT that was saved with a window.
-    scalp = grow(body & (hu > BONE_HU), round(THINNEST_SCALP_MM / pixel_mm))
-    return solid(body | scalp, round(7 / pixel_mm))
+    body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
+    # Bone is never bare, which keeps the scalp of such a CT too.
+    return solid(body | grow(body & (hu > BONE_HU), pixels(THINNEST_SCALP_MM)), pixels(7))
+
+
+def _in_front_of(core: np.ndarray) -> np.ndarray:
+    """The (row, column) region of the face, where no holder is."""
+    rows, columns = (np.flatnonzero(core.any(axis=others)) for others in ((0, 2), (0, 1)))
+    region = np.zeros(core.shape[1:], bool)
+    margin = len(columns) // 16
+    region[: rows[len(rows) // 2], columns[margin] : columns[-1 - margin]] = True
+    return region
 
 
 def _mr_head(voxels: np.ndarray, pixel_mm: float) -> np.ndarray:

@@ -23,6 +23,7 @@ def simulate_ct(maps: dict[str, Tensor], pixel_mm: float, disease: bool = True) 
     # Beam hardening, and bone in part of a thick slice, brighten the brain beside the skull.
     glow = chance.between(0, 1).square() * (28 + 10 * chance.field(40)).relu()
     brain = brain + glow * torch.exp(-dura.relu() / chance.log_between(1, 7))
+    brain = brain + chance.between(-1, 7) * (torch.exp(-dura.relu() / chance.between(8, 25)) - 0.4)
     hu = torch.lerp(_surroundings(maps, chance), brain, ramp(dura, -0.5, 0.5))
     return scan(blur(hu, chance.between(0.35, 0.85) / pixel_mm), chance), t2
 
@@ -35,13 +36,15 @@ def scan(hu: Tensor, chance: Chance) -> Tensor:
     wave = torch.sin(across / chance.log_between(0.6, 3) + 2 * torch.sin(across / chance.between(2, 6)) + along / 40)
     reach = torch.exp(-(across / chance.log_between(4, 30)).square().clamp(max=30))
     hu = hu + chance.sometimes(0.25) * chance.log_between(2, 14) * (wave - 0.3) * reach
-    grain = chance.between(0.45, 1.0) / chance.pixel_mm
+    grain = chance.between(0.4, 0.95) / chance.pixel_mm
     noise = blur(chance.noise(), grain)
-    return hu + chance.between(0.6, 4.6) * noise / noise.std(dim=(1, 2, 3), keepdim=True)
+    # Filtered back-projection leaves little noise at low frequencies.
+    noise = noise - chance.between(0, 0.9) * blur(noise, 2.5 * grain)
+    return hu + chance.between(0.7, 6) * noise / noise.std(dim=(1, 2, 3), keepdim=True)
 
 
 def _brain(maps: dict[str, Tensor], chance: Chance) -> Tensor:
-    step = chance.between(4, 12)
+    step = chance.between(5, 14)
     parenchyma = 34 + step * (maps["grey"] - 0.55)
     # Real sulci are fainter on CT than their brightness on T2 suggests; ventricles are not.
     fluid = ramp(maps["fluid"], chance.between(-0.05, 0.15), chance.between(0.7, 1.05))
@@ -51,6 +54,10 @@ def _brain(maps: dict[str, Tensor], chance: Chance) -> Tensor:
     # Vessels and dura are dark on T2 and dense on CT, much more so after contrast.
     vessel = ramp(maps["t2"], 0.62, 0.35)
     hu = hu + vessel * (chance.between(0, 22) + chance.sometimes(0.15) * chance.between(20, 120))
+    # So are the falx and the tentorium, which are too thin for T2 to show.
+    along, across = chance.axes(0.25)
+    fold = ramp((across + 1.5 * chance.field(40)).abs(), chance.between(0.8, 2), 0) * ramp(along.abs(), 10, 30)
+    hu = hu + chance.sometimes(0.4) * chance.between(5, 35) * fold
     return blur(hu, chance.between(0.3, 1.0) / chance.pixel_mm)
 
 
@@ -68,7 +75,7 @@ def _surroundings(maps: dict[str, Tensor], chance: Chance) -> Tensor:
 
     # Bone and air look alike on MR. Wide spaces are mostly air, in a wall of bone.
     deep = ramp(depth, 7, 9)
-    void_level = chance.between(0.3, 0.6)
+    void_level = chance.between(0.3, 0.68)
     void = ramp(maps["signal"], void_level + 0.1, void_level - 0.1) * deep
     wide = blur(void, chance.between(1.2, 3) / chance.pixel_mm)
     air = (
@@ -86,9 +93,9 @@ def _surroundings(maps: dict[str, Tensor], chance: Chance) -> Tensor:
     marrow = ramp(blur(torch.maximum(void, skull), chance.between(2, 4) / chance.pixel_mm), 0.45, 0.6) * deep
     bone = torch.maximum(torch.maximum(skull, void), marrow * chance.sometimes(0.6))
     hu = torch.lerp(hu, chance.log_between(200, 900), bone.square())
-    hu = torch.lerp(hu, chance.between(-1000, -300), air)
+    hu = torch.lerp(hu, chance.between(-1000, -300), air * ramp(gap, 19, 25))
 
     skin = ramp(depth, chance.between(0.5, 3), 3.5)
     # What the head mask leaves of a holder or a dressing.
-    clutter = chance.sometimes(0.2) * ramp(chance.field(12), 1.3, 1.6) * ramp(depth, 1.5, 0.5)
+    clutter = chance.sometimes(0.2) * ramp(chance.field(12), 1.3, 1.6) * ramp(depth, 1.5, 0.5) * ramp(outside, 22, 18)
     return torch.lerp(-300 + 700 * clutter, hu, skin)

@@ -41,6 +41,7 @@ def add_brain_disease(hu: Tensor, t2: Tensor, maps: dict[str, Tensor], chance: C
     hu, t2 = torch.lerp(hu, chance.between(2, 11), cyst), torch.lerp(t2, chance.between(*FLUID_T2), cyst)
 
     crescent = ramp(chance.between(3, 16) * ramp(chance.axes(0.2)[0], -25, 35) - maps["inside"], -0.7, 0.7) * inside
+    crescent = crescent * ramp(maps["depth"] - maps["inside"], 28, 20)  # under the vault, not at the skull base
     kind = chance.between(0, 1)
     chronic = crescent * (kind < 0.07)
     hu, t2 = torch.lerp(hu, chance.between(10, 20), chronic), torch.lerp(t2, chance.between(2, 2.6), chronic)

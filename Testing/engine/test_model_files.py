@@ -1,0 +1,95 @@
+import json
+from dataclasses import replace
+
+import pytest
+import safetensors.torch
+import torch
+
+from mrsynth.cli import main
+from mrsynth.errors import MRSynthError
+from mrsynth.models import description
+from mrsynth.models.catalogue import add_model, find_model, list_models
+from mrsynth.models.storage import load_generator, save_model
+from mrsynth.synthesis.synthesizer import Synthesizer
+from Testing.models import identity_model
+
+
+@pytest.fixture
+def path(tmp_path):
+    return identity_model(tmp_path / "modèle 1.safetensors")
+
+
+def rewrite_header(path, change):
+    with safetensors.safe_open(path, "pt") as file:
+        fields = json.loads(file.metadata()["mrsynth"])
+    change(fields)
+    path.write_bytes(safetensors.torch.save(safetensors.torch.load(path.read_bytes()), {"mrsynth": json.dumps(fields)}))
+
+
+def test_identity_follows_weights_and_preprocessing_but_not_the_card(path):
+    model = find_model(path)
+    weights = load_generator(model).state_dict()
+
+    def identity(weights=weights, **changes):
+        return save_model(path.with_stem("copy"), replace(model.description, **changes), weights).identity
+
+    assert identity(card=description.Card(summary="Another text.")) == model.identity
+    assert identity(preprocessing=replace(model.description.preprocessing, pixel_mm=2)) != model.identity
+    assert identity(weights | {"head.bias": weights["head.bias"] + 1}) != model.identity
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda path: path.write_bytes(b""), "not an MRSynthesis model"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-100]), "damaged"),
+        (lambda path: path.write_bytes(path.read_bytes()[:-4] + b"\x01\x02\x03\x04"), "checksum"),
+        (lambda path: torch.save({"weight": torch.ones(3)}, path), "not an MRSynthesis model"),
+        (lambda path: safetensors.torch.save_file({"weight": torch.ones(3)}, path), "not an MRSynthesis model"),
+        (lambda path: rewrite_header(path, lambda fields: fields.update(format=2)), "newer"),
+        (lambda path: rewrite_header(path, lambda fields: fields["preprocessing"].update(pixel_mm=0)), "damaged"),
+    ],
+)
+def test_a_bad_model_file_is_refused_with_its_cause(path, damage, cause):
+    damage(path)
+
+    with pytest.raises(MRSynthError, match=cause):
+        Synthesizer(path, "cpu")
+
+
+def test_a_header_cannot_ask_for_a_huge_network(path):
+    model = find_model(path)
+    huge = replace(model.description.architecture, options={"widths": [10**6, 10**6]})
+    save_model(path, replace(model.description, architecture=huge), load_generator(model).state_dict())
+
+    with pytest.raises(MRSynthError, match="damaged"):
+        Synthesizer(path, "cpu")
+
+
+def test_a_model_over_the_size_limit_is_refused(path, monkeypatch):
+    monkeypatch.setattr(description, "MAX_MODEL_BYTES", 100)
+
+    with pytest.raises(MRSynthError, match="limit"):
+        find_model(path)
+
+
+def test_adding_a_model_never_replaces_or_hides_another(path, tmp_path):
+    other = identity_model(tmp_path / "other" / path.name, pixel_mm=2.0)
+
+    names = [add_model(file).name for file in (path, path, other)]
+
+    assert names == ["modèle 1", "modèle 1", "modèle 1-2"]
+    assert add_model(identity_model(tmp_path / "ct-t2.safetensors", pixel_mm=3.0)).name == "ct-t2-2"
+
+
+def test_a_damaged_file_in_the_users_folder_does_not_hide_the_rest(path, user_models, caplog):
+    add_model(path)
+    (user_models / "broken.safetensors").write_text("text")
+
+    assert [model.name for model in list_models()] == ["ct-t2", "t1-t2", "t2-t1", "modèle 1"]
+    assert "broken.safetensors" in caplog.text
+
+
+def test_an_unknown_model_name_lists_the_known_ones(capsys):
+    assert main(["models", "ct-t3"]) == 1
+    assert "ct-t2" in capsys.readouterr().err

@@ -1,0 +1,148 @@
+import logging
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from mrsynth.devices import choose_device
+from mrsynth.models.catalogue import find_model
+from mrsynth.models.storage import load_generator
+from mrsynth.synthesis import inference
+from mrsynth.synthesis.synthesizer import Synthesizer
+from mrsynth.volumes.provenance import provenance_of
+from Testing.models import identity_model, phantom_image, with_voxels
+
+voxels_of = sitk.GetArrayFromImage
+PER_HU = 50  # an identity model turns 0 to 80 HU into 0 to 4000
+
+
+@pytest.fixture(scope="module")
+def identity(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "identity.safetensors"
+    return Synthesizer(identity_model(path, slab_mm=3.0, neighbours=1, mirror=True), "cpu")
+
+
+def ball_with_marker(shape, spacing, direction=None):
+    """Water round a smooth, off-centre marker, in air."""
+    axes = np.ogrid[tuple(slice(size) for size in shape)]
+    mm = [(axis - (size - 1) / 2) * step for axis, size, step in zip(axes, shape, spacing, strict=True)]
+    marker = 70 * np.exp(-((mm[0] - 1.3) ** 2 + (mm[1] - 4.1) ** 2 + (mm[2] + 6.2) ** 2) / 50)
+    image = sitk.GetImageFromArray(np.where(np.hypot(mm[1], mm[2]) < 35, marker, -1000).astype(np.float32))
+    image.SetSpacing(spacing[::-1])
+    image.SetOrigin((12, -7, 30))
+    if direction is not None:
+        image.SetDirection(direction)
+    return image
+
+
+def shift_in_voxels(image, result):
+    return np.subtract(ndimage.center_of_mass(voxels_of(result)), ndimage.center_of_mass(voxels_of(image).clip(0)))
+
+
+@given(st.tuples(*[st.integers(0, 1)] * 3), st.sampled_from([0.7, 1.0, 1.8, 2.1]), st.sampled_from([0.6, 1.5, 5.0]))
+def test_an_identity_model_shifts_nothing(identity, odd, pixel_mm, step_mm):
+    even = 2 * np.round(np.array([22 / step_mm, 45 / pixel_mm, 42 / pixel_mm])).astype(int)
+    image = ball_with_marker(even + odd, (step_mm, pixel_mm, pixel_mm))
+
+    result = identity(image, force=True).image
+
+    assert np.abs(shift_in_voxels(image, result)).max() < 0.1
+
+
+@pytest.mark.parametrize("angles", [(0.2, 0.1, 0.1), (0, 0, 0.7), (0.7, 0, 0), (0.5, 0.6, 0.7)])
+def test_an_oblique_volume_comes_back_on_its_own_grid(identity, angles):
+    image = ball_with_marker((45, 61, 60), (1.5, 1.5, 1.5), sitk.Euler3DTransform((0, 0, 0), *angles).GetMatrix())
+
+    result = identity(image, force=True).image
+
+    assert result.GetPixelID() == sitk.sitkFloat32
+    for quantity in ("GetSize", "GetSpacing", "GetOrigin", "GetDirection"):
+        assert getattr(result, quantity)() == getattr(image, quantity)()
+    assert np.abs(shift_in_voxels(image, result)).max() < 0.1
+
+
+def test_a_head_wider_than_the_grid_is_whole(tmp_path):
+    image = phantom_image()
+    narrow = Synthesizer(identity_model(tmp_path / "narrow.safetensors", size=32), "cpu")
+
+    np.testing.assert_allclose(voxels_of(narrow(image).image) / PER_HU, voxels_of(image).clip(0, 80), atol=0.1)
+
+
+@pytest.mark.parametrize("orientation", ["LPS", "PIR"])
+def test_a_single_slice_works(identity, orientation):
+    image = sitk.DICOMOrient(phantom_image()[:, :, 12:13], orientation)
+
+    np.testing.assert_allclose(voxels_of(identity(image).image) / PER_HU, voxels_of(image).clip(0, 80), atol=0.1)
+
+
+def test_the_result_is_marked_and_repeats_and_the_input_is_unchanged(identity):
+    image = phantom_image()
+    before = sitk.Hash(image)
+
+    first, second = (identity(image, uncertainty=True) for _ in range(2))
+
+    assert sitk.Hash(first.image) == sitk.Hash(second.image)
+    assert (sitk.Hash(image), provenance_of(image)) == (before, None)
+    assert (provenance_of(first.image).identity, provenance_of(first.image).contrast) == (identity.info.identity, "t2")
+    assert provenance_of(first.expected_error).kind == "expected error"
+
+
+def test_what_is_not_the_head_is_zero(identity):
+    image = phantom_image(shape=(12, 150, 130))
+    hu = voxels_of(image)
+    hu[:, 134:137] = 400
+
+    assert not voxels_of(identity(with_voxels(image, hu)).image)[:, 134:137].any()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_missing_gpu_falls_back_and_says_so(caplog):
+    with caplog.at_level(logging.INFO):
+        assert [choose_device(name).type for name in ("auto", "cuda")] == ["cpu", "cpu"]
+
+    assert ["the CPU is used" in message for message in caplog.messages] == [True, True]
+
+
+def runner_of(model, device="cpu"):
+    return inference.SliceRunner(load_generator(model), model.description.preprocessing, torch.device(device))
+
+
+def test_the_batch_shrinks_when_memory_runs_out(identity):
+    runner, batches = runner_of(identity.info), []
+
+    def small_memory(_, inputs):
+        batches.append(len(inputs[0]))
+        if batches[-1] > 3:
+            raise torch.OutOfMemoryError
+
+    runner.generator.register_forward_pre_hook(small_memory)
+    slices = np.random.default_rng(0).uniform(-1, 1, (9, 16, 16)).astype(np.float32)
+
+    np.testing.assert_allclose(runner(slices)[0], slices, atol=0.02)
+    assert max(batches) > 3
+
+
+def test_a_device_that_fails_midway_hands_over_to_the_cpu(identity, monkeypatch, caplog):
+    monkeypatch.setitem(inference.BATCH_PIXELS, "meta", 2**17)  # it computes, but its results cannot be fetched
+    slices = np.zeros((2, 16, 16), np.float32)
+
+    np.testing.assert_allclose(runner_of(identity.info, "meta")(slices)[0], slices, atol=0.02)
+    assert "the CPU is used" in caplog.text
+
+
+def test_bfloat16_is_used_only_while_the_image_hardly_changes(monkeypatch):
+    runner = runner_of(find_model("ct-t2"))
+    slices = voxels_of(phantom_image(shape=(1, 208, 176), spacing=(5, 0.9, 0.9))).clip(0, 80).astype("f4") / 40 - 1
+    results = []
+    for fast, limit in ((False, inference.MAX_PRECISION_LOSS), (True, inference.MAX_PRECISION_LOSS), (True, 0)):
+        monkeypatch.setattr(inference, "has_fast_bfloat16", lambda _, fast=fast: fast)
+        monkeypatch.setattr(inference, "MAX_PRECISION_LOSS", limit)
+        results.append(runner(slices)[0])
+    exact, reduced, refused = results
+
+    assert 0 < np.abs(reduced - exact).mean() < 0.005 * np.ptp(exact)
+    np.testing.assert_array_equal(refused, exact)
