@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mrsynth.errors import MRSynthError as MRSynthError
+    from mrsynth.evaluation.cohort import compare as compare
+    from mrsynth.evaluation.single_case import evaluate as evaluate
     from mrsynth.models.catalogue import list_models as list_models
     from mrsynth.registration.files import register as register
     from mrsynth.synthesis.batch import synthesize as synthesize
@@ -20,6 +22,8 @@ _HOMES = {
     "demo": "synthesis.demo",
     "MRSynthError": "errors",
     "convert": "volumes.convert",
+    "compare": "evaluation.cohort",
+    "evaluate": "evaluation.single_case",
     "list_models": "models.catalogue",
     "register": "registration.files",
     "synthesize": "synthesis.batch",

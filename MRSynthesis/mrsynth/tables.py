@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet. Needs only the standard library."""
+"""Tables as aligned text, and as CSV that is safe to open in a spreadsheet. Needs only the standard library."""
 
 import csv
 import io
@@ -7,6 +7,9 @@ from pathlib import Path
 
 from mrsynth.atomic import write_text
 
+Table = tuple[list[str], list[list[object]]]
+"""A header, and rows."""
+
 # A spreadsheet runs a cell that starts with one of these as a formula. The apostrophe is here so that `from_cell`
 # can tell our own from the user's.
 _GUARDED = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
@@ -14,10 +17,28 @@ _GUARDED = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table atomically. Numbers stay numbers, None is an empty cell, and text never becomes a formula."""
+    write_text(path, csv_text(header, rows))
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([_to_cell(value) for value in row] for row in (header, *rows))
     # Excel reads a file as UTF-8 only if it starts with the byte order mark.
-    write_text(path, "\ufeff" + text.getvalue())
+    return "\ufeff" + text.getvalue()
+
+
+def shown(value: object) -> str:
+    """A cell as people read it: four significant digits, and a dash where there is no figure."""
+    if value is None:
+        return "-"
+    return f"{value:.{4 if abs(value) < 1e4 else 6}g}" if isinstance(value, float) else str(value)
+
+
+def plain_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns, for a terminal."""
+    lines = [[shown(value) for value in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
 def from_cell(cell: str) -> str:

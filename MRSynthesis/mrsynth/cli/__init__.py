@@ -15,6 +15,8 @@ VERBS = (
     "convert",
     "models",
     "register",
+    "evaluate",
+    "compare",
     "synthesize",
 )
 

@@ -1,0 +1,164 @@
+"""Prepare a reader study in which only the anatomy can tell an acquired slice from a synthetic one."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from mrsynth.atomic import atomic_path
+from mrsynth.errors import MRSynthError
+from mrsynth.evaluation import study
+from mrsynth.evaluation.alignment import find_alignment
+from mrsynth.evaluation.comparison import contrast_doubt, contrast_of
+from mrsynth.evaluation.reference import BRAIN, HEAD, INTERIOR, Reference, display_window
+from mrsynth.pictures import grey, upright
+from mrsynth.preprocessing.axial import AxialView
+from mrsynth.preprocessing.head import guess_contrast, head_mask
+from mrsynth.preprocessing.morphology import shrink
+from mrsynth.progress import Progress, part, silent
+from mrsynth.volumes.provenance import provenance_of
+
+FINEST_PIXEL_MM = 1.0  # what the networks draw, however fine the source's grid
+FIELD_MM = 240.0
+SLICE_GAP_MM = 4.0  # nearer slices would be recognised as one
+FWHM = 2.355  # in standard deviations
+NOTICE = "Some of these images are SYNTHETIC; key.json says which. Research use only."
+
+
+@dataclass(frozen=True)
+class StudyCase:
+    """One patient. The synthetic volumes, by model name, overlie the source."""
+
+    source: sitk.Image
+    acquired: sitk.Image
+    synthetic: Mapping[str, sitk.Image]
+    alignment: str | sitk.Transform = "rigid"
+
+
+@dataclass(frozen=True)
+class _Slice:
+    case: int
+    height_mm: float
+    pixel_mm: float
+    source: np.ndarray
+    images: dict[str | None, np.ndarray]  # by model; None is the acquired one
+
+
+def prepare_study(
+    cases: Iterable[StudyCase], folder: Path, *, seed: int = 0, detections: int = 40, ratings: int = 10
+) -> study.Study:
+    """Write a study into a new folder. It has fewer trials than asked if the cases have fewer slices."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise MRSynthError(f"{folder} is not empty. Choose a new folder for the study.")
+    if min(detections, ratings, seed) < 0 or not detections + ratings:
+        raise MRSynthError("A study needs at least one trial, and a seed that is not negative.")
+    slices = [one for number, case in enumerate(cases, 1) for one in _blinded_slices(number, case)]
+    if not slices:
+        raise MRSynthError("No slice of the brain is covered by both scans. Check that they are aligned.")
+    trials = _draw_trials(slices, np.random.default_rng(seed), detections, ratings)
+    with atomic_path(folder) as draft:
+        draft.mkdir()
+        for number, (kind, one, model) in enumerate(trials, 1):
+            panels = [model] if kind == study.DETECTION else [None, model]
+            np.save(study.image_path(draft, number), [one.source, *(one.images[panel] for panel in panels)])
+        public = [{"kind": kind, "pixel_mm": one.pixel_mm} for kind, one, _ in trials]
+        key = [{"model": model, "case": one.case, "height_mm": one.height_mm} for _, one, model in trials]
+        for name, fields in ((study.STUDY, {"trials": public}), (study.KEY, {"seed": seed, "trials": key})):
+            text = json.dumps({"format": study.FORMAT_VERSION, "notice": NOTICE, **fields}, indent=1)
+            (draft / name).write_text(text, encoding="utf-8")
+        if folder.exists():
+            folder.rmdir()  # Windows will not replace even an empty folder
+    return study.Study(folder)
+
+
+def dataset_cases(
+    datasets: Sequence[Path], models: Sequence[str | Path], device: str = "auto", progress: Progress = silent
+) -> Iterator[StudyCase]:
+    """Each paired case of the datasets, with every model's synthesis, made as it is needed."""
+    from mrsynth.evaluation.cohort import Contest
+
+    contest = Contest(datasets, models, device)
+    for index, case in enumerate(contest.cases):
+        step = part(progress, index / len(contest.cases), (index + 1) / len(contest.cases))
+        source, acquired = contest.read(case)
+        synthetic = {name: model(source, progress=step).image for name, model in contest.models.items()}
+        yield StudyCase(source, acquired, synthetic)
+
+
+def _draw_trials(
+    slices: list[_Slice], random: np.random.Generator, detections: int, ratings: int
+) -> list[tuple[str, _Slice, str | None]]:
+    """Half of the detection trials are acquired, and no slice comes twice. Ratings come last: they show the truth."""
+    models = [model for model in slices[0].images if model is not None]
+    if any(one.images.keys() != slices[0].images.keys() for one in slices):
+        raise MRSynthError("Every case of a study needs a synthetic volume from each model.")
+    detected = [shown for model in models for shown in (None, model)]
+    trials = []
+    for kind, count, choices in ((study.DETECTION, detections, detected), (study.RATING, ratings, models)):
+        chosen = random.permutation(len(slices))[:count]
+        shown = list(islice(cycle(choices), len(chosen)))
+        trials += [
+            (kind, slices[at], shown[turn]) for at, turn in zip(chosen, random.permutation(len(chosen)), strict=True)
+        ]
+    return trials
+
+
+def _blinded_slices(number: int, case: StudyCase) -> Iterator[_Slice]:
+    """Bring all the MRs of a case to one resolution, grid, outline, background and window."""
+    if not case.synthetic or provenance_of(case.acquired):
+        raise MRSynthError(
+            f"Case {number} of the study needs an acquired scan that is not synthetic, and a synthetic one."
+        )
+    first = next(iter(case.synthetic.values()))
+    if doubt := contrast_doubt(first, case.acquired):
+        raise MRSynthError(f"Case {number} of the study: {doubt}")
+    voxel_mm = np.max([AxialView.of(image).spacing for image in (case.acquired, *case.synthetic.values())], axis=0)
+    voxel_mm[1:] = voxel_mm[1:].clip(FINEST_PIXEL_MM)
+    transform = find_alignment(case.source, case.acquired, case.alignment).transform
+    reference = Reference(_blurred(case.acquired, voxel_mm), contrast_of(first), case.source, transform)
+    heights = reference.heights()
+    volumes: dict[str | None, np.ndarray] = {None: reference.view.voxels - np.float32(reference.window[0])}
+    for name, image in case.synthetic.items():
+        volumes[name] = upright(sitk.Resample(_blurred(image, voxel_mm), case.source))
+    source, source_head = upright(case.source), upright(head_mask(case.source, guess_contrast(case.source))) > 0
+    # A synthetic image has no background and takes the source's outline, so every image gets both outlines.
+    outlines = shrink((reference.flags & HEAD > 0) & source_head, 1)
+    window, pixel_mm = display_window(case.source), float(voxel_mm[1:].min())
+    top = np.ptp(reference.window) / np.median(reference.sample(volumes[None], INTERIOR))
+    for index in _worth_showing(reference, source_head):
+        places = _field_around(outlines[index], pixel_mm, reference.view.spacing[1:])
+        inside = ndimage.map_coordinates(outlines[index], places, np.float32, order=1)
+        interior = reference.flags[index] & INTERIOR > 0
+        images = {}
+        for name, voxels in volumes.items():
+            level = max(float(np.median(voxels[index][interior])), 1e-6)
+            images[name] = grey(ndimage.map_coordinates(voxels[index], places) * inside, 0, top * level)
+        shown_source = ndimage.map_coordinates(source[index], places, np.float32, order=1, cval=window[0])
+        yield _Slice(number, round(heights[index], 1), pixel_mm, grey(shown_source, *window), images)
+
+
+def _field_around(outline: np.ndarray, pixel_mm: float, spacing: tuple[float, ...]) -> np.ndarray:
+    """Row and column, in the slice, of each pixel of a square picture centred on the head."""
+    mm = np.arange(-FIELD_MM / 2, FIELD_MM / 2, pixel_mm)
+    axes = [centre + mm / step for centre, step in zip(ndimage.center_of_mass(outline), spacing, strict=True)]
+    return np.stack(np.meshgrid(*axes, indexing="ij"))
+
+
+def _worth_showing(reference: Reference, source_head: np.ndarray) -> list[int]:
+    """Slices with plenty of brain, which the acquired scan covers from side to side."""
+    brain = np.count_nonzero(reference.flags & (BRAIN | INTERIOR) == BRAIN | INTERIOR, axis=(1, 2))
+    covered = np.count_nonzero((reference.flags > 0) & source_head, axis=(1, 2))
+    good = (brain > 0.3 * brain.max()) & (covered > 0.9 * np.count_nonzero(source_head, axis=(1, 2)))
+    return np.flatnonzero(good)[:: max(1, round(SLICE_GAP_MM / reference.view.spacing[0]))].tolist()
+
+
+def _blurred(image: sitk.Image, voxel_mm: np.ndarray) -> sitk.Image:
+    """As if scanned with voxels of that size."""
+    view = AxialView.of(image)
+    sigma = np.sqrt((voxel_mm**2 - np.square(view.spacing)).clip(0)) / FWHM / view.spacing
+    return view.restore(ndimage.gaussian_filter(view.voxels, sigma, output=np.float32, truncate=3))
