@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.28)
+
+project(MRSynthesis)
+
+# The example.org addresses are placeholders: the project has no public repository yet.
+set(EXTENSION_HOMEPAGE "https://example.org/MRSynthesis")
+set(EXTENSION_CONTRIBUTORS "The MRSynthesis contributors")
+set(EXTENSION_DESCRIPTION "Synthetic MR from head CT, and T2 from T1 and back, with registration, comparison and training. Research use only.")
+set(EXTENSION_ICONURL "https://example.org/MRSynthesis/Resources/MRSynthesis.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/MRSynthesis/Resources/Screenshots/synthesis.png")
+set(EXTENSION_DEPENDS "PyTorch")
+
+find_package(Slicer REQUIRED)
+include(${Slicer_USE_FILE})
+
+add_subdirectory(MRSynthesis)
+add_subdirectory(MRSynthesisTrainer)
+
+include(${Slicer_EXTENSION_GENERATE_CONFIG})
+include(${Slicer_EXTENSION_CPACK})

@@ -1,0 +1,1 @@
+"""The panel of the module, one section a file."""

@@ -1,0 +1,97 @@
+"""A section's progress bar, Cancel button and last message."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import qt
+from slicer.i18n import tr as _
+
+from mrsynth.errors import MRSynthError, describe
+from mrsynth.worker.messages import Doubt
+from MRSynthesisLib.jobs import Job
+from MRSynthesisLib.logic import MRSynthesisLogic
+from MRSynthesisLib.panel import controls
+from MRSynthesisLib.panel.memory import Memory
+from MRSynthesisLib.steps import Cancelled
+
+
+@dataclass
+class Shared:
+    """What the sections have in common."""
+
+    logic: MRSynthesisLogic
+    memory: Memory
+    refresh: Callable[[], None]
+    busy: str = ""  # while a job of the panel runs, the reason to give for a disabled button
+
+
+class Activity:
+    def __init__(self, shared: Shared, form: qt.QFormLayout, anyway: str = "") -> None:
+        """`anyway` is the text of the button that overrides a doubt."""
+        self.job: Job | None = None  # the last one started
+        self._shared = shared
+        self._retry: Callable[[], object] = lambda: None
+        self.bar = qt.QProgressBar()
+        self.cancel = controls.Button(_("Cancel"), _("Stop the work. Nothing is kept."), self._cancel)
+        self.message = controls.label()
+        self.anyway = controls.Button(anyway, _("Go on in spite of the message above."), lambda: self._retry())
+        self._progress = controls.row(self.bar, self.cancel.widget)
+        for widget in (self._progress, self.message, self.anyway.widget):
+            form.addRow(widget)
+            widget.hide()
+
+    def run(self, start: Callable[[bool], Job], finish: Callable[[Any], str | None]) -> None:
+        """`start` is told whether to force. `finish` takes the job's result, and may return what to tell the user."""
+        self._retry = lambda: self._run(start, finish, force=True)
+        self._run(start, finish, force=False)
+
+    def clear(self) -> None:
+        """Withdraw a message, and the offer to go on, when they no longer apply."""
+        self.tell("")
+
+    def tell(self, text: str, style: str = "") -> None:
+        self.message.styleSheet = style
+        controls.say(self.message, text)
+        self.anyway.widget.hide()
+
+    def fail(self, error: Exception) -> None:
+        text = describe(error) if isinstance(error, MRSynthError | OSError) else f"{type(error).__name__}: {error}"
+        doubt = isinstance(error, Doubt)
+        self.tell(text, "" if isinstance(error, Cancelled) else controls.CAUTION if doubt else controls.FAILURE)
+        self.anyway.widget.visible = doubt
+
+    def _run(self, start: Callable[[bool], Job], finish: Callable[[Any], str | None], force: bool) -> None:
+        if self._shared.busy:
+            return
+        self.job = None
+        self.clear()
+        self._set_busy(True)  # already now: installing keeps the event loop turning
+        try:
+            self._shared.logic.install_packages()
+            self.job = job = start(force)
+        except (MRSynthError, OSError) as error:
+            self.fail(error)
+            return
+        finally:
+            self._set_busy(self.job is not None)
+        job.watch(lambda: self._update(job, finish))
+        self._update(job, finish)
+
+    def _update(self, job: Job, finish: Callable[[Any], str | None]) -> None:
+        self.bar.value, self.bar.format = round(100 * job.share), job.step or _("Starting")
+        self._progress.visible = not job.done
+        if job.done:
+            self._set_busy(False)
+            if job.error:
+                self.fail(job.error)
+            else:
+                self.tell("\n".join(filter(None, [finish(job.wait()), *job.notices])))
+
+    def _set_busy(self, busy: bool) -> None:
+        self._shared.busy = _("Wait for the work that is running, or cancel it.") if busy else ""
+        self._shared.refresh()
+
+    def _cancel(self) -> None:
+        if self.job:
+            self.job.cancel()

@@ -1,0 +1,21 @@
+"""Settings that few users need."""
+
+import qt
+from slicer.i18n import tr as _
+
+from MRSynthesisLib.panel import controls
+from MRSynthesisLib.panel.activity import Shared
+
+
+class AdvancedSection:
+    def __init__(self, shared: Shared) -> None:
+        devices = {"auto": _("GPU if there is one"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU (CUDA)")}
+        tip = _("Where the model runs. If a GPU fails, the CPU takes over and the panel says so.")
+        self.device = shared.memory.choice("Device", controls.choice(tip, devices))
+        tip = _("Also make a map of where the model expects to be wrong, if the model can.")
+        self.expected_error = shared.memory.check("ExpectedError", controls.check_box(_("Expected error"), tip, True))
+
+    def add_to(self, layout: qt.QLayout) -> None:
+        form = controls.section(layout, _("Advanced"), collapsed=True)[1]
+        form.addRow(_("Device:"), self.device)
+        form.addRow(_("Also make:"), self.expected_error)

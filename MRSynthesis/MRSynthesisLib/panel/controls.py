@@ -1,0 +1,101 @@
+"""The kinds of control that the sections are made of. Each has a tooltip."""
+
+from collections.abc import Callable, Mapping
+
+import ctk
+import qt
+import slicer
+
+SCALAR_VOLUME = "vtkMRMLScalarVolumeNode"
+# Translucent, so that they suit Slicer's light and dark styles alike.
+CAUTION = "QLabel { background: rgba(255, 170, 0, 50); border-left: 3px solid rgb(230, 150, 0); padding: 4px; }"
+FAILURE = "QLabel { background: rgba(255, 60, 60, 45); border-left: 3px solid rgb(220, 60, 60); padding: 4px; }"
+
+
+def section(layout: qt.QLayout, title: str, collapsed: bool) -> tuple[ctk.ctkCollapsibleButton, qt.QFormLayout]:
+    box = ctk.ctkCollapsibleButton()
+    box.text = title
+    form = qt.QFormLayout(box)
+    box.collapsed = collapsed
+    layout.addWidget(box)
+    return box, form
+
+
+def row(first: qt.QWidget, *others: qt.QWidget, even: bool = False) -> qt.QWidget:
+    """Side by side, in a widget that can be hidden. The first takes the spare width, unless `even`."""
+    widget = qt.QWidget()
+    layout = qt.QHBoxLayout(widget)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.addWidget(first, 1)
+    for other in others:
+        layout.addWidget(other, int(even))
+    return widget
+
+
+def show_row(form: qt.QFormLayout, field: qt.QWidget, visible: bool) -> None:
+    field.visible = form.labelForField(field).visible = visible
+
+
+def label(text: str = "", style: str = "") -> qt.QLabel:
+    """Plain text that wraps: names and messages are never taken for markup."""
+    widget = qt.QLabel()
+    widget.textFormat, widget.wordWrap = qt.Qt.PlainText, True
+    widget.textInteractionFlags = qt.Qt.TextSelectableByMouse
+    widget.styleSheet = style
+    say(widget, text)
+    return widget
+
+
+def say(widget: qt.QLabel, text: str) -> None:
+    """An empty label takes no room."""
+    widget.text = text
+    if not text:
+        widget.hide()
+    elif widget.parentWidget():  # showing one without a parent would open a window
+        widget.show()
+
+
+class Button:
+    """A push button that, while it is disabled, says why in its tooltip."""
+
+    def __init__(self, text: str, tip: str, clicked: Callable[[], object]) -> None:
+        self.widget, self._tip = qt.QPushButton(text), tip
+        self.widget.toolTip = tip
+        self.widget.connect("clicked()", lambda: clicked())
+
+    def disable_for(self, *reasons: object) -> None:
+        """Disable for the first of the reasons that is not empty or false; enable if there is none."""
+        reason = next(filter(None, reasons), None)
+        self.widget.enabled, self.widget.toolTip = not reason, str(reason or self._tip)
+
+    def click(self) -> None:
+        self.widget.click()
+
+
+def node_selector(tip: str, *types: str, none: str = "", attribute: tuple[str, str] | None = None) -> qt.QWidget:
+    selector = slicer.qMRMLNodeComboBox()
+    selector.nodeTypes, selector.toolTip = list(types), tip
+    selector.showChildNodeTypes = SCALAR_VOLUME not in types  # label maps and colour volumes are its child types
+    selector.addEnabled = selector.removeEnabled = False
+    if none:
+        selector.noneDisplay = none  # first, as the item is made when it is enabled
+        selector.noneEnabled = True
+    if attribute:
+        selector.addAttribute(types[0], *attribute)
+    selector.setMRMLScene(slicer.mrmlScene)
+    return selector
+
+
+def choice(tip: str, options: Mapping[str, str]) -> qt.QComboBox:
+    """`options` maps the values that the code uses to the texts that the user reads."""
+    box = qt.QComboBox()
+    box.toolTip = tip
+    for value, text in options.items():
+        box.addItem(text, value)
+    return box
+
+
+def check_box(text: str, tip: str, checked: bool = False) -> qt.QCheckBox:
+    box = qt.QCheckBox(text)
+    box.toolTip, box.checked = tip, checked
+    return box

@@ -1,0 +1,112 @@
+"""Puts the sections together, and keeps them in step with the scene."""
+
+from contextlib import suppress
+
+import qt
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from mrsynth.errors import MRSynthError
+from mrsynth.models.catalogue import user_folder
+from MRSynthesisLib.installer import missing_packages
+from MRSynthesisLib.logic import MRSynthesisLogic
+from MRSynthesisLib.panel import controls
+from MRSynthesisLib.panel.activity import Shared
+from MRSynthesisLib.panel.advanced_section import AdvancedSection
+from MRSynthesisLib.panel.memory import Memory
+from MRSynthesisLib.panel.result_section import ResultSection
+from MRSynthesisLib.panel.synthesis_section import SynthesisSection
+
+GLANCE_MS = 1000
+
+
+class Panel(slicer.util.VTKObservationMixin):
+    def __init__(self, logic: MRSynthesisLogic, layout: qt.QLayout) -> None:
+        super().__init__()
+        self._shared = shared = Shared(logic, Memory(logic.settings, self.refresh), self.refresh)
+        self._entered = False
+        self._models_changed_at = 0
+        self._lacks_packages = True
+        self.notice = controls.label(
+            _(
+                "Research use only. A synthetic image shows nothing that is not in its source, "
+                "and a normal-looking one excludes nothing."
+            ),
+            controls.CAUTION,
+        )
+        self.problem = controls.label(style=controls.FAILURE)
+        layout.addWidget(self.notice)
+        layout.addWidget(self.problem)
+        self.advanced = AdvancedSection(shared)
+        self.synthesis = SynthesisSection(shared, layout, self.advanced, self._select_result)
+        self.result = ResultSection(shared, layout)
+        self.advanced.add_to(layout)
+        layout.addStretch(1)
+        self._sections = (self.synthesis, self.result)
+        self._watch()
+        shared.memory.restore()
+
+    def _watch(self) -> None:
+        self._soon, self._glance = qt.QTimer(), qt.QTimer()
+        self._soon.setSingleShot(True)
+        self._soon.connect("timeout()", self._catch_up)
+        self._glance.connect("timeout()", self._look_around)
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartBatchProcessEvent, self._on_batch_start)
+        for event in (scene.EndBatchProcessEvent, scene.NodeAddedEvent, scene.NodeRemovedEvent):
+            self.addObserver(scene, event, self._on_scene_changed)
+
+    def enter(self) -> None:
+        self._entered = True
+        self._glance.start(GLANCE_MS)
+        self._look_around()
+
+    def exit(self) -> None:
+        self._entered = False
+        self._glance.stop()
+
+    def close(self) -> None:
+        self.exit()
+        self._soon.stop()
+        self.removeObservers()
+        self._shared.memory.paused = True
+        self._shared.logic.runner.shut_down()
+
+    def refresh(self) -> None:
+        """Nothing is done, and so no worker started, while another module is in view."""
+        if self._entered and not self._shared.memory.paused:
+            controls.say(self.problem, self._problem())
+            for section in self._sections:
+                section.refresh()
+
+    def _problem(self) -> str:
+        try:
+            self._shared.logic.settings.check_format()
+            missing = missing_packages() if self._lacks_packages else []
+        except MRSynthError as error:
+            return str(error)
+        self._lacks_packages = bool(missing)
+        text = _("Not installed yet: {packages}. The first click offers to install them.")
+        return text.format(packages=", ".join(missing)) if missing else ""
+
+    def _look_around(self) -> None:
+        """For what no scene event tells: a model that training has just finished, or voxels that arrive late."""
+        with suppress(OSError):  # there is no folder until the user has a model
+            if (changed_at := user_folder().stat().st_mtime_ns) != self._models_changed_at:
+                self._models_changed_at = changed_at
+                self.synthesis.list_models()
+        self.refresh()
+
+    def _on_batch_start(self, _scene: vtk.vtkObject, _event: str) -> None:
+        self._shared.memory.paused = True
+
+    def _on_scene_changed(self, _scene: vtk.vtkObject, _event: str) -> None:
+        self._soon.start(0)  # by when the selectors have caught up too
+
+    def _catch_up(self) -> None:
+        if not slicer.mrmlScene.IsBatchProcessing():
+            (self._shared.memory.restore if self._shared.memory.paused else self.refresh)()
+
+    def _select_result(self, result: slicer.vtkMRMLScalarVolumeNode) -> None:
+        self.result.selector.setCurrentNode(result)

@@ -1,0 +1,1 @@
+"""Reading and changing the MRML scene. No widgets, and no computing."""

@@ -1,0 +1,52 @@
+"""Windows, colours and legends."""
+
+import slicer
+
+from MRSynthesisLib.scene.nodes import bright_level
+
+BRAIN_WINDOW_HU = (0, 80)
+COLOURS_ATTRIBUTE = "MRSynthesis.Colours"
+# Evenly spaced RGB stops. Zero is black, like the background of the views beside it.
+COLOURS = {
+    "signed": ((0.6, 0.9, 1), (0.1, 0.35, 0.9), (0, 0, 0), (0.85, 0.25, 0.05), (1, 0.9, 0.4)),
+    "heat": ((0, 0, 0), (0.85, 0.25, 0.05), (1, 0.9, 0.4)),
+}
+
+
+def set_window(node: slicer.vtkMRMLScalarVolumeNode, low: float, high: float) -> None:
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        display.SetAutoWindowLevel(False)
+        display.SetWindowLevelMinMax(low, high)
+
+
+def window_of(node: slicer.vtkMRMLScalarVolumeNode) -> tuple[float, float]:
+    return node.GetDisplayNode().GetWindowLevelMin(), node.GetDisplayNode().GetWindowLevelMax()
+
+
+def show_as_image(node: slicer.vtkMRMLScalarVolumeNode, contrast: str) -> None:
+    set_window(node, *(BRAIN_WINDOW_HU if contrast == "ct" else (0, bright_level(node, 0.995))))
+
+
+def show_as_map(node: slicer.vtkMRMLScalarVolumeNode, title: str, top: float, signed: bool = False) -> None:
+    """Colour from zero, or from `-top`, to `top`, with a legend."""
+    set_window(node, -top if signed else 0, top)
+    node.GetDisplayNode().SetAndObserveColorNodeID(_colour_node("signed" if signed else "heat").GetID())
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+    legend.SetTitleText(title)
+    legend.SetLabelFormat("%.0f")
+    legend.SetVisibility(True)
+
+
+def _colour_node(name: str) -> slicer.vtkMRMLProceduralColorNode:
+    for node in slicer.util.getNodesByClass("vtkMRMLProceduralColorNode"):
+        if node.GetAttribute(COLOURS_ATTRIBUTE) == name:
+            return node
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLProceduralColorNode", f"MRSynthesis {name} colours")
+    node.SetAttribute(COLOURS_ATTRIBUTE, name)
+    node.SetType(node.User)
+    for index, colour in enumerate(COLOURS[name]):
+        # A volume's window maps its values to 0 to 255 before they are coloured.
+        node.GetColorTransferFunction().AddRGBPoint(255 * index / (len(COLOURS[name]) - 1), *colour)
+    return node

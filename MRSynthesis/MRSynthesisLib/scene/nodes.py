@@ -1,0 +1,67 @@
+"""Puts results into the scene."""
+
+import numpy as np
+import slicer
+
+from MRSynthesisLib.scene import tags
+from MRSynthesisLib.scene.placement import matrix_of
+from MRSynthesisLib.scene.transfer import Received
+
+
+def add_volume(
+    received: Received,
+    name: str,
+    beside: slicer.vtkMRMLVolumeNode,
+    *,
+    same_grid: bool = False,
+    node: slicer.vtkMRMLScalarVolumeNode | None = None,
+) -> slicer.vtkMRMLScalarVolumeNode:
+    """Add a volume, or refill `node`. With `same_grid` it takes the matrix and parent transform of `beside`;
+    otherwise it lies in world coordinates."""
+    node = node or slicer.vtkMRMLScalarVolumeNode()
+    with slicer.util.NodeModify(node):
+        if received.provenance:
+            tags.mark(node, received.provenance)
+        node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(matrix_of(beside) if same_grid else received.ijk_to_ras))
+        node.SetAndObserveImageData(received.image)
+    add_beside(node, name, beside)
+    node.SetAndObserveTransformNodeID(beside.GetTransformNodeID() if same_grid else None)
+    node.CreateDefaultDisplayNodes()
+    if received.provenance:
+        tags.describe_series(node, received.provenance)
+    return node
+
+
+def add_beside(node: slicer.vtkMRMLNode, name: str, sibling: slicer.vtkMRMLNode) -> slicer.vtkMRMLNode:
+    """Add a node to the scene, in the study or folder of `sibling`."""
+    scene = slicer.mrmlScene
+    if node.GetName() != name:
+        node.SetName(scene.GenerateUniqueName(name) if scene.GetFirstNodeByName(name) else name)
+    if not node.GetScene():
+        scene.AddNode(node)
+    hierarchy = scene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(sibling)
+    hierarchy.CreateItem(hierarchy.GetItemParent(item) if item else hierarchy.GetSceneItemID(), node)
+    return node
+
+
+def remove_attached(node: slicer.vtkMRMLNode, roles: tuple[str, ...]) -> None:
+    """Remove what was derived from an earlier state of `node`."""
+    for role in roles:
+        attached = node.GetNodeReference(role)
+        node.RemoveNodeReferenceIDs(role)
+        # A copy of a result keeps its references, but does not own what they point to.
+        if attached and attached.GetNodeReference(tags.OWNER) is node:
+            slicer.mrmlScene.RemoveNode(attached)
+
+
+def attach(node: slicer.vtkMRMLNode, role: str, attached: slicer.vtkMRMLNode) -> None:
+    node.SetNodeReferenceID(role, attached.GetID())
+    attached.SetNodeReferenceID(tags.OWNER, node.GetID())
+
+
+def bright_level(node: slicer.vtkMRMLVolumeNode, quantile: float) -> float:
+    """A quantile of the magnitudes that are not zero, from a sample."""
+    voxels = slicer.util.arrayFromVolume(node)
+    sample = np.abs(voxels[tuple(slice(length // 128, None, -(-length // 64)) for length in voxels.shape)])
+    return float(np.quantile(sample[sample > 0], quantile)) if (sample > 0).any() else 1.0

@@ -1,0 +1,109 @@
+"""Where a volume's voxels lie in the world, parent transforms included. Matrices are 4 x 4, in RAS mm."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+from mrsynth.errors import MRSynthError
+
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
+REGULAR_MM = 0.02  # a transform that departs less from an affine one counts as that one
+
+
+@dataclass(frozen=True)
+class Placement:
+    voxels: np.ndarray  # K, J, I; a view of VTK's memory
+    ijk_to_ras: np.ndarray
+    to_world: vtk.vtkGeneralTransform
+
+    @classmethod
+    def of(cls, node: slicer.vtkMRMLVolumeNode, then: slicer.vtkMRMLTransformNode | None = None) -> "Placement":
+        """`then` is one more transform to apply, unless the volume is under it already."""
+        if not has_image(node):
+            raise MRSynthError(_("Choose a volume of the scene that holds one grey image."))
+        to_world = world_transform(node.GetParentTransformNode())
+        parent = node.GetParentTransformNode()
+        if then and not (parent and (parent is then or parent.IsTransformNodeMyParent(then))):
+            to_world.PostMultiply()
+            to_world.Concatenate(world_transform(then))
+        return cls(slicer.util.arrayFromVolume(node), matrix_of(node), to_world)
+
+    def thinned(self, most: int) -> "Placement":
+        """Every n-th voxel, so that no axis has more than `most`."""
+        steps = [-(-length // most) for length in self.voxels.shape]
+        voxels = self.voxels[:: steps[0], :: steps[1], :: steps[2]]
+        return Placement(voxels, self.ijk_to_ras @ np.diag([*steps[::-1], 1]), self.to_world)
+
+    def world(self, ijk: np.ndarray) -> np.ndarray:
+        return transformed(self.to_world, apply(self.ijk_to_ras, ijk))
+
+    def corners(self) -> np.ndarray:
+        """The centres of the eight corner voxels."""
+        return self.world(np.array(list(product(*((0, length - 1) for length in self.voxels.shape[::-1])))))
+
+    def nearest_affine(self) -> tuple[np.ndarray, bool]:
+        """The matrix from IJK to the world that fits best, and whether it is exact."""
+        linear = vtk.vtkTransform()
+        if slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(self.to_world, linear):
+            return slicer.util.arrayFromVTKMatrix(linear.GetMatrix()) @ self.ijk_to_ras, True
+        columns, rows, slices = (max(length - 1, 1) for length in self.voxels.shape[::-1])
+        ijk = lattice(np.linspace(0, columns, 5), np.linspace(0, rows, 5), np.linspace(0, slices, min(slices + 1, 200)))
+        world, matrix = self.world(ijk), np.eye(4)
+        matrix[:3] = np.linalg.lstsq(np.column_stack([ijk, np.ones(len(ijk))]), world)[0].T
+        return matrix, bool(np.abs(apply(matrix, ijk) - world).max() < REGULAR_MM)
+
+    def regular_grid(self, affine: np.ndarray) -> tuple[np.ndarray, int]:
+        """The matrix and slice count of a grid with the volume's rows and columns, and even steps from end to end."""
+        slices, rows, columns = self.voxels.shape
+        centres = self.world(lattice([(columns - 1) / 2], [(rows - 1) / 2], np.arange(slices)))
+        heights = apply(np.linalg.inv(affine), centres)[:, 2]
+        if slices == 1:
+            return affine, 1
+        # As fine as the finest step, but at most twice the slices.
+        count = round(np.ptp(heights) / max(np.abs(np.diff(heights)).min(), 0.5)) + 1
+        along = np.eye(4)
+        along[2, 2:] = np.ptp(heights) / max(count - 1, 1), heights.min()
+        return affine @ along, count
+
+    def stored_index(self, world: np.ndarray) -> np.ndarray:
+        return apply(np.linalg.inv(self.ijk_to_ras), transformed(self.to_world.GetInverse(), world))
+
+
+def has_image(node: slicer.vtkMRMLVolumeNode | None) -> bool:
+    image = node.GetImageData() if node and node.GetScene() else None
+    scalars = image.GetPointData().GetScalars() if image else None
+    return bool(scalars and scalars.GetNumberOfTuples() and scalars.GetNumberOfComponents() == 1)
+
+
+def matrix_of(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
+    matrix = vtk.vtkMatrix4x4()
+    node.GetIJKToRASMatrix(matrix)
+    return slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def world_transform(transform_node: slicer.vtkMRMLTransformNode | None) -> vtk.vtkGeneralTransform:
+    transform = vtk.vtkGeneralTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(transform_node, None, transform)
+    return transform
+
+
+def lattice(i: np.typing.ArrayLike, j: np.typing.ArrayLike, k: np.typing.ArrayLike) -> np.ndarray:
+    """All (I, J, K) as rows, with I running fastest."""
+    return np.stack(np.meshgrid(k, j, i, indexing="ij")[::-1], axis=-1).reshape(-1, 3)
+
+
+def apply(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def transformed(transform: vtk.vtkAbstractTransform, points: np.ndarray) -> np.ndarray:
+    before, after = vtk.vtkPoints(), vtk.vtkPoints()
+    before.SetData(numpy_to_vtk(np.ascontiguousarray(points, float), deep=True))
+    after.SetDataTypeToDouble()
+    transform.TransformPoints(before, after)
+    return vtk_to_numpy(after.GetData())

@@ -1,0 +1,1 @@
+"""The child process that computes for Slicer, and the messages that pass between the two."""

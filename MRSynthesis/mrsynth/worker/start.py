@@ -1,0 +1,10 @@
+"""What Slicer runs, by its path: the engine that lies around this file serves, whatever pip has installed."""
+
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[2])
+    from mrsynth.worker.server import serve
+
+    serve()

@@ -1,0 +1,202 @@
+"""Starts the host, and gives tests what a user has: modules to open, dialogs to answer, and time to wait."""
+
+import atexit
+import functools
+import importlib
+import os
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import slicer
+import vtk
+from PySide6 import QtCore, QtWidgets
+
+from Testing.host import extension, scripted, strict_qt, widgets
+from Testing.host.packages import Installers
+from Testing.host.scene import LayoutManager, Scene
+
+
+class Application(QtCore.QObject):
+    """`slicer.app`: Base/QTCore/qSlicerCoreApplication.h and Base/QTGUI/qSlicerApplication.h."""
+
+    startupCompleted = QtCore.Signal()  # qSlicerApplication
+    aboutToQuit = QtCore.Signal()  # QCoreApplication
+    applicationName = QtCore.Property(str, lambda self: "Slicer")  # QCoreApplication
+
+    def __init__(self, layout_manager):
+        super().__init__()
+        self.layout_manager = layout_manager  # None stands for --no-main-window
+        self.exit_code = None
+        self.options = SimpleNamespace(runPythonAndExit=False)
+
+    def layoutManager(self):  # Q_INVOKABLE
+        return self.layout_manager
+
+    def testingEnabled(self):  # Q_INVOKABLE; false, so that slicer.util shows its dialogs
+        return False
+
+    def commandOptions(self):  # Q_INVOKABLE; slicer.util.exit uses it
+        return self.options
+
+    def exit(self, code):  # QCoreApplication
+        self.exit_code = code
+
+    def processEvents(self):  # QCoreApplication
+        QtCore.QCoreApplication.processEvents()
+
+
+strict_qt.proxy_class(
+    Application, "layoutManager testingEnabled commandOptions exit processEvents startupCompleted() aboutToQuit()"
+)
+
+
+class Dialogs:
+    """Every dialog is recorded in `shown`, and takes the next of `answers`. One that nobody expects is an error."""
+
+    def __init__(self):
+        self.shown, self.answers = [], []
+
+    def answer(self, text):
+        self.shown.append(text)
+        assert self.answers, f"Nobody expected the dialog: {text}"
+        answer = self.answers.pop(0)
+        return answer() if callable(answer) else answer
+
+    def message_box(self, text, parent=None, **properties):  # slicer.util.messageBox; answer True for OK
+        import qt
+
+        return qt.QMessageBox.Ok if self.answer(text) else qt.QMessageBox.Cancel
+
+    def file(self, parent, caption, folder="", name_filter="", /):  # QFileDialog; "" when the user cancels
+        return str(self.answer(caption))
+
+
+class Host:
+    def __init__(self):
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"
+        self._qt_application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
+        self.folder = Path(tempfile.mkdtemp(prefix="slicer host é "))
+        atexit.register(shutil.rmtree, self.folder, ignore_errors=True)
+        self.module_folder = self.folder / "qt-scripted-modules"
+        extension.stage(self.module_folder)
+        sys.path.insert(0, str(self.module_folder))
+        self._vtk_log = vtk.vtkStringOutputWindow()
+        vtk.vtkLogger.SetStderrVerbosity(vtk.vtkLogger.VERBOSITY_OFF)
+        vtk.vtkOutputWindow.SetInstance(self._vtk_log)
+        self.scene = Scene(self.folder)
+        self.layout_manager = LayoutManager(self.scene)
+        self.application = Application(self.layout_manager)
+        self.dialogs, self.installers = Dialogs(), Installers()
+        self.dicom_files = {}  # the DICOM database: SOP instance UID to file
+        self.exceptions, self._modules, self._panels = [], {}, []
+        self._complete_slicer()
+        self.take_errors()  # slicer-core has no colour files, and says so
+
+    def _complete_slicer(self):
+        """Give `slicer` what the application has and slicer-core lacks, and take away the reverse."""
+        for name in slicer.util.__all__:
+            delattr(slicer, name)
+        dialogs = self.dialogs
+        files = SimpleNamespace(
+            getOpenFileName=dialogs.file, getSaveFileName=dialogs.file, getExistingDirectory=dialogs.file
+        )
+        # Base/Python/slicer/i18n.py
+        i18n = _module("slicer.i18n", tr=lambda text: text, translate=lambda context, text: text)
+        sys.modules["qt"] = strict_qt.build_module(files)
+        sys.modules["ctk"] = _module("ctk", ctkCollapsibleButton=widgets.ctkCollapsibleButton)
+        sys.modules["PyTorchUtils"] = self.installers.pytorch_utils
+        for name, module in (
+            ("i18n", i18n),
+            ("packaging", self.installers.packaging),
+            ("ScriptedLoadableModule", scripted),
+        ):
+            sys.modules[f"slicer.{name}"] = module
+            setattr(slicer, name, module)
+        slicer.mrmlScene, slicer.app = self.scene.scene, strict_qt.wrap(self.application)
+        slicer.qMRMLNodeComboBox = widgets.qMRMLNodeComboBox
+        slicer.modules = SimpleNamespace()
+        # commontk/CTK Libs/DICOM/Core/ctkDICOMDatabase.h: Q_INVOKABLE QString fileForInstance, "" if unknown
+        slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: self.dicom_files.get(uid, ""))
+        # The rest of slicer.util is the real one.
+        slicer.util.messageBox = dialogs.message_box
+        slicer.util.mainWindow = lambda: None
+        slicer.util.openAddDataDialog = lambda: dialogs.answer("Add data")
+        slicer.util.selectModule = lambda name: dialogs.shown.append(f"Module {name}")
+        slicer.util.getModuleWidget = self._widget_of
+        widgets.watch_scene(slicer.mrmlScene)
+
+    def load_module(self, name):
+        """Instantiate a scripted module, as start-up does, and return its Python object."""
+        if name not in self._modules:
+            source = importlib.import_module(name)
+            assert Path(source.__file__).parent == self.module_folder, f"{name} was imported before the host started."
+            self._modules[name] = module = getattr(source, name)(scripted.ModuleParent(source.__file__))
+            setattr(slicer.modules, name.lower(), module.parent)
+            self.application.startupCompleted.emit()
+        return self._modules[name]
+
+    def open_panel(self, name):
+        """Build a module's widget and enter it: Base/QTGUI/qSlicerScriptedLoadableModuleWidget.cxx."""
+        self.load_module(name)
+        widget = getattr(sys.modules[name], f"{name}Widget")(widgets.qSlicerScriptedLoadableModuleWidget())
+        self._panels.append(widget)
+        widget.setup()
+        widget.parent.show()
+        widget.enter()
+        return widget
+
+    def _widget_of(self, name):
+        return next((widget for widget in self._panels if widget.moduleName == name), None) or self.open_panel(name)
+
+    def close_panels(self):
+        while self._panels:
+            widget = self._panels.pop()
+            widget.cleanup()
+            strict_qt.native(widget.parent).deleteLater()
+        QtCore.QCoreApplication.sendPostedEvents(None, QtCore.QEvent.Type.DeferredDelete)
+
+    def wait_until(self, condition, seconds=180):
+        """Run the event loop until `condition()` holds."""
+        deadline = time.monotonic() + seconds
+        loop, timer = QtCore.QEventLoop(), QtCore.QTimer()
+        timer.timeout.connect(lambda: loop.quit() if condition() or time.monotonic() > deadline else None)
+        timer.start(2)
+        loop.exec()
+        timer.stop()
+        assert condition(), "Timed out."
+
+    def catch_exception(self, _type, error, _traceback):
+        """For `sys.excepthook`, which is where an exception in a slot or a VTK observer goes."""
+        self.exceptions.append(error)
+
+    def take_errors(self):
+        """What VTK has logged since the last call."""
+        log, self._vtk_log = self._vtk_log, vtk.vtkStringOutputWindow()
+        vtk.vtkOutputWindow.SetInstance(self._vtk_log)
+        return log.GetOutput()
+
+    def launcher(self):
+        """A stand-in for PythonSlicer: a program that starts the real interpreter as its child."""
+        if sys.platform == "win32":  # there, a virtual environment's python.exe is such a program
+            return sys.executable
+        path = self.folder / "PythonSlicer"
+        if not path.exists():
+            path.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+            path.chmod(0o700)
+        return str(path)
+
+
+def _module(name, **members):
+    module = ModuleType(name)
+    module.__dict__.update(members)
+    return module
+
+
+@functools.cache
+def start():
+    """The one host of this process."""
+    return Host()

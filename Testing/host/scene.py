@@ -1,0 +1,92 @@
+"""The real MRML scene and logics, assembled as the application assembles them, and a layout manager over them."""
+
+from types import SimpleNamespace
+
+import slicer
+import vtk
+
+VIEW_SIZE = 460
+LOGICS = {
+    "Colors": "vtkSlicerColorLogic",
+    "Data": "vtkSlicerDataModuleLogic",
+    "Volumes": "vtkSlicerVolumesLogic",
+    "Transforms": "vtkSlicerTransformLogic",
+    "Segmentations": "vtkSlicerSegmentationsModuleLogic",
+    "Tables": "vtkSlicerTablesLogic",
+    "Plots": "vtkSlicerPlotsLogic",
+}
+
+
+class Scene:
+    """Holds every logic, since the scene does not."""
+
+    def __init__(self, folder):
+        self.scene = slicer.vtkMRMLScene()
+        self.application_logic = slicer.vtkSlicerApplicationLogic()
+        self.application_logic.SetMRMLScene(self.scene)
+        self.application_logic.SetTemporaryPath(str(folder))
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
+        self._remote = slicer.vtkMRMLRemoteIOLogic()
+        self._remote.SetMRMLScene(self.scene)
+        self._remote.GetCacheManager().SetRemoteCacheDirectory(str(folder / "cache"))
+        self._remote.AddDataIOToScene()
+        self.logics = {name: getattr(slicer, class_name)() for name, class_name in LOGICS.items()}
+        for name, logic in self.logics.items():
+            logic.SetMRMLApplicationLogic(self.application_logic)
+            logic.SetMRMLScene(self.scene)
+            self.application_logic.SetModuleLogic(name, logic)
+        self.scene.GetSubjectHierarchyNode()
+        self.scene.AddObserver(self.scene.NodeAddedEvent, _add_item)
+        self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, _remove_item)
+
+
+# Modules/Loadable/SubjectHierarchy/Widgets/qSlicerSubjectHierarchyPluginLogic.cxx: onNodeAdded, onNodeAboutToBeRemoved
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _add_item(scene, _event, node):
+    if node.IsA("vtkMRMLStorableNode") and not node.GetHideFromEditors() and not scene.IsImporting():
+        hierarchy = scene.GetSubjectHierarchyNode()
+        hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_item(scene, _event, node):
+    if node.IsA("vtkMRMLStorableNode") and not scene.IsClosing():
+        hierarchy = scene.GetSubjectHierarchyNode()
+        if item := hierarchy.GetItemByDataNode(node):
+            hierarchy.RemoveItem(item, False, False)
+
+
+class LayoutManager:
+    """Libs/MRML/Widgets/qMRMLLayoutManager.h, over the real layout logic and one real slice logic a view."""
+
+    __slots__ = ("_layout_logic", "_scene", "_slice_logics")
+
+    def __init__(self, scene):
+        self._scene, self._slice_logics = scene, {}
+        self._layout_logic = slicer.vtkMRMLLayoutLogic()
+        self._layout_logic.SetMRMLScene(scene.scene)
+        scene.application_logic.SetSliceLogics(vtk.vtkCollection())
+        self.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+    @property
+    def layout(self):  # Q_PROPERTY(int layout ...)
+        return self._layout_logic.GetLayoutNode().GetViewArrangement()
+
+    def layoutLogic(self):  # Q_INVOKABLE
+        return self._layout_logic
+
+    def setLayout(self, layout, /):  # slot
+        self._layout_logic.GetLayoutNode().SetViewArrangement(layout)
+        for node in self._scene.scene.GetNodesByClass("vtkMRMLSliceNode"):
+            if (name := node.GetLayoutName()) not in self._slice_logics:
+                self._slice_logics[name] = logic = slicer.vtkMRMLSliceLogic()
+                logic.SetMRMLApplicationLogic(self._scene.application_logic)
+                logic.SetMRMLScene(self._scene.scene)
+                logic.SetSliceNode(node)
+                self._scene.application_logic.GetSliceLogics().AddItem(logic)
+            self._slice_logics[name].ResizeSliceNode(VIEW_SIZE, VIEW_SIZE)
+
+    def sliceWidget(self, name, /):  # Q_INVOKABLE; None for a view that no layout has shown yet
+        logic = self._slice_logics.get(name)
+        # Libs/MRML/Widgets/qMRMLSliceWidget.h: Q_INVOKABLE vtkMRMLSliceLogic* sliceLogic()
+        return logic and SimpleNamespace(sliceLogic=lambda: logic)
