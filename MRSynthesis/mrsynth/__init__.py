@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from mrsynth.registration.files import register as register
     from mrsynth.synthesis.batch import synthesize as synthesize
     from mrsynth.synthesis.demo import demo as demo
+    from mrsynth.training.prepare import prepare as prepare
+    from mrsynth.training.train import train as train
     from mrsynth.volumes.convert import convert as convert
 
 __version__ = "0.1.0"
@@ -27,6 +29,8 @@ _HOMES = {
     "list_models": "models.catalogue",
     "register": "registration.files",
     "synthesize": "synthesis.batch",
+    "prepare": "training.prepare",
+    "train": "training.train",
 }
 __all__ = list(_HOMES)
 

@@ -29,7 +29,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
             # Only a lock file with content counts, so a folder is not swept before it is locked, nor ever on a file
             # system without locks.
             with suppress(OSError):
-                _lock(lock)
+                lock_file(lock)
                 lock.write(b"1")
             yield folder
     finally:
@@ -42,11 +42,11 @@ def sweep(parent: Path | None = None) -> None:
         with suppress(OSError):  # in use, another user's, or just removed
             if (folder / LOCK_NAME).stat().st_size:
                 with (folder / LOCK_NAME).open("r+b") as lock:
-                    _lock(lock)
+                    lock_file(lock)
                 shutil.rmtree(folder)
 
 
-def _lock(file: BinaryIO) -> None:
+def lock_file(file: BinaryIO) -> None:
     """Lock until the file is closed; raise OSError if another open file holds the lock."""
     if sys.platform == "win32":
         import msvcrt

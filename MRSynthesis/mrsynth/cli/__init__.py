@@ -18,6 +18,8 @@ VERBS = (
     "evaluate",
     "compare",
     "synthesize",
+    "prepare",
+    "train",
 )
 
 

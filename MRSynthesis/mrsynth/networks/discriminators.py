@@ -30,6 +30,8 @@ class DualDiscriminator(nn.Module):
 
     def __init__(self, variant: str = "D1", width: int = 64) -> None:
         super().__init__()
+        if variant not in VARIANTS:
+            raise ValueError(f"the discriminator is one of {', '.join(VARIANTS)}, not '{variant}'")
         shape = VARIANTS[variant]
         self.unpaired_head, self.paired_head = (_head(channels, width, shape) for channels in (1, 2))
         self.trunk = nn.Sequential(
@@ -53,9 +55,9 @@ class DualDiscriminator(nn.Module):
 class PatchDiscriminator(nn.Module):
     """That of pix2pix: each score sees 70 x 70 pixels of a source and an image."""
 
-    def __init__(self, source_channels: int = 1, width: int = 64) -> None:
+    def __init__(self, width: int = 64) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.Conv2d(source_channels + 1, width, 4, 2, 1), nn.LeakyReLU(LEAK))
+        self.layers = nn.Sequential(nn.Conv2d(2, width, 4, 2, 1), nn.LeakyReLU(LEAK))
         for fine, stride in ((width, 2), (2 * width, 2), (4 * width, 1)):
             self.layers.extend(
                 [nn.Conv2d(fine, 2 * fine, 4, stride, 1), nn.InstanceNorm2d(2 * fine), nn.LeakyReLU(LEAK)]

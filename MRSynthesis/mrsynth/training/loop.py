@@ -1,36 +1,154 @@
 """The one training loop."""
 
 import logging
-from pathlib import Path
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import timedelta
 
 import torch
+from torch import Tensor
 
-from mrsynth.models.catalogue import RUN_MODEL
-from mrsynth.models.description import Description
-from mrsynth.models.storage import save_model
-from mrsynth.training.cache import Pool
-from mrsynth.training.objectives.unet import UNetObjective
-from mrsynth.training.recipe import Recipe
+from mrsynth.errors import MRSynthError
+from mrsynth.progress import Progress
+from mrsynth.training import card, journal
+from mrsynth.training.batches import Feeder
+from mrsynth.training.checkpoint import History, is_finite, load_checkpoint, save_checkpoint
+from mrsynth.training.datasets.scans import TRAIN, VALIDATION
+from mrsynth.training.job import Job
+from mrsynth.training.objectives.base import Objective
+from mrsynth.training.objectives.methods import build_objective
+from mrsynth.training.processes import Processes
+from mrsynth.training.stepper import Speed, Stepper
+from mrsynth.training.validation import examples_of
 
-OBJECTIVES = {"unet": UNetObjective}
+CHECKPOINT_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
 
-def run_loop(cache: Path, run: Path, description: Description, recipe: Recipe, seed: int) -> None:
-    torch.manual_seed(seed)
+def run_loop(job: Job, processes: Processes, speed: Speed, progress: Progress) -> None:
+    """Train, or go on from the run's checkpoint, and leave the best model in the run's folder."""
+    recipe = job.recipe
+    torch.manual_seed(job.seed)
+    objective = build_objective(recipe, job.description)
+    if job.parent:
+        card.load_weights(objective, job.parent)
+    history = load_checkpoint(job.run, objective.to(processes.device))
+    pools = {name: job.pool(channels) for name, channels in objective.pools.items()}
+    epoch = max(map(len, pools.values())) / (recipe.batch * processes.count)
+    iterations = recipe.iterations or math.ceil(recipe.epochs * epoch)
+    feeder = Feeder(pools, recipe.batch, job.seed, processes)
+    with closing(Stepper(objective, feeder.batches, processes, speed)) as stepper, _fast_arithmetic():
+        keeper = Keeper(job, objective, history, iterations, progress) if processes.first else None
+        for done in range(history.iteration, iterations):
+            feeder.load(done)
+            losses = stepper(objective.rate(done / iterations) * (recipe.fine_tune_rate if job.parent else 1))
+            if keeper:
+                keeper.note(stepper.names, losses)
+    processes.check_equal(list(objective.parameters()))
+    if processes.first:
+        progress(0.99, "Measuring the model")
+        card.finish(job, objective, history.best_iteration, processes.device.type)
+
+
+@contextmanager
+def _fast_arithmetic() -> Iterator[None]:
+    """Denormal numbers are very slow on a CPU. On a GPU, cuDNN times its algorithms once, as shapes never change."""
+    before = torch.backends.cudnn.benchmark
+    torch.backends.cudnn.benchmark = True
     torch.set_flush_denormal(True)
-    objective = OBJECTIVES[recipe.objective](description, **recipe.options)
-    neighbours = description.preprocessing.neighbours
-    pools = {name: Pool(cache, channels, neighbours) for name, channels in objective.pools.items()}
-    groups = [(group, group["lr"]) for optimiser in objective.optimisers for group in optimiser.param_groups]
-    totals: dict[str, torch.Tensor] = {}
-    for iteration in range(1, recipe.iterations + 1):
-        for group, rate in groups:
-            group["lr"] = rate * objective.rate(iteration / recipe.iterations)
-        losses = objective.step({name: pool.draw(recipe.batch) for name, pool in pools.items()})
-        totals = {name: totals.get(name, 0) + loss for name, loss in losses.items()}
-        if iteration % 100 == 0 or iteration == recipe.iterations:
-            log.info("%d %s", iteration, {name: round(float(total) / 100, 4) for name, total in totals.items()})
-            totals = {}
-            save_model(run / RUN_MODEL, description, objective.generator.state_dict())
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+        torch.set_flush_denormal(False)
+
+
+class Keeper:
+    """Writes the run's folder. It waits for the device only when it has something to write."""
+
+    def __init__(self, job: Job, objective: Objective, history: History, iterations: int, progress: Progress) -> None:
+        self.job, self.objective, self.history = job, objective, history
+        self.iterations, self.progress = iterations, progress
+        self.row_every = min(max(iterations // 200, 1), 100)
+        self.score_every = min(max(iterations // 20, 10), 2000)
+        self.validation = examples_of(job, objective, VALIDATION, job.recipe.validation_slices)
+        self.pictured = self.validation or examples_of(job, objective, TRAIN, 3)
+        self.pending: list[Tensor] = []
+        self.resumed_at, self.started = history.iteration, time.monotonic()
+        self.saved = self.started
+        if history.iteration:
+            log.info("Resuming at iteration %d of %d.", history.iteration, iterations)
+        elif not self.validation:
+            log.info("No paired patient is held out for validation, so the last weights are kept.")
+        elif job.parent:
+            error = self.validation.score(self.validation.synthesize(objective))["mae"]
+            log.info("Before fine-tuning, the validation MAE is %.2f.", error)
+
+    def note(self, names: list[str], losses: Tensor) -> None:
+        """Take one step's losses."""
+        history = self.history
+        history.iteration += 1
+        self.pending.append(losses)
+        last, stopping = history.iteration == self.iterations, journal.stop_is_asked(self.job.run)
+        row_due, score_due = (last or history.iteration % every == 0 for every in (self.row_every, self.score_every))
+        save_due = score_due or stopping or time.monotonic() - self.saved > CHECKPOINT_SECONDS
+        if row_due or save_due:
+            self._collect(whole_state=save_due)
+        if row_due:
+            means = [round(math.fsum(column) / len(column), 6) for column in zip(*history.recent, strict=True)]
+            history.losses.append({"iteration": history.iteration, **dict(zip(names, means, strict=True))})
+            history.recent = []
+            journal.write_rows(self.job.run / journal.LOSSES, history.losses)
+        if score_due:
+            self._validate()
+        if save_due:
+            save_checkpoint(self.job.run, self.objective, history)
+            self.saved = time.monotonic()
+        if stopping:
+            raise journal.stopped(self.job.run)
+        self.progress(0.99 * history.iteration / self.iterations, self._position())
+
+    def _collect(self, whole_state: bool) -> None:
+        losses, self.pending = torch.stack(self.pending).cpu(), []
+        if not losses.isfinite().all() or (whole_state and not is_finite(self.objective)):
+            raise self._diverged()
+        self.history.recent += losses.tolist()
+
+    def _diverged(self) -> MRSynthError:
+        best = self.history.best_iteration
+        kept = (
+            f"The model of iteration {best} and the last good checkpoint are kept."
+            if best
+            else "There is no model yet."
+        )
+        return MRSynthError(
+            f"Training gave NaN by iteration {self.history.iteration}. {kept}\n"
+            "Train into a new folder, with a lower options.learning_rate."
+        )
+
+    def _validate(self) -> None:
+        history, run, remark = self.history, self.job.run, ""
+        if self.pictured:
+            images = self.pictured.synthesize(self.objective)
+            if not images.isfinite().all():
+                raise self._diverged()
+            self.pictured.draw(images, run / journal.SAMPLES / f"{history.iteration:06}.png")
+        best = True
+        if self.validation:
+            score = self.validation.score(images)
+            best = all(score["mae"] < earlier["mae"] for earlier in history.scores)
+            history.scores.append({"iteration": history.iteration, **score})
+            journal.write_rows(run / journal.SCORES, history.scores)
+            remark = f"; validation MAE {score['mae']:.2f}" + ", the best so far" * best
+        if best:
+            history.best_iteration = history.iteration
+            card.save_models(self.job, self.objective, history.iteration)
+        log.info("%s%s.", self._position(), remark)
+
+    def _position(self) -> str:
+        done = self.history.iteration
+        left = (time.monotonic() - self.started) / (done - self.resumed_at) * (self.iterations - done)
+        return f"Iteration {done} of {self.iterations}, {timedelta(seconds=round(left))} left"

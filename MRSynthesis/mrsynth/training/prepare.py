@@ -1,54 +1,141 @@
-"""From cases to the slice cache."""
+"""`prepare`: from datasets to a slice cache."""
 
-import json
-from collections.abc import Sequence
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import SimpleITK as sitk
+from mrsynth.errors import MRSynthError
+from mrsynth.models.catalogue import find_model
+from mrsynth.models.description import Description, ModelInfo
+from mrsynth.progress import Progress, silent
+from mrsynth.training import cache
+from mrsynth.training.cache import MANIFEST, Prepared, Slicing
+from mrsynth.training.datasets.contrasts import Contrasts
+from mrsynth.training.datasets.pairing import MAX_DAYS, Pairing
+from mrsynth.training.journal import claimed
+from mrsynth.training.recipe import DEFAULT_RECIPE, Recipe, load_recipe
 
-from mrsynth.atomic import atomic_path, write_text
-from mrsynth.models.description import Preprocessing
-from mrsynth.registration.align import align
-from mrsynth.synthesis.suitability import describe_source, summarise
-from mrsynth.training.cache import INDEX
-from mrsynth.training.slicing import slice_case
-from mrsynth.volumes.files import read_volume
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-LEAST_MOVE_MM = 0.5  # a smaller correction is not worth the blur of resampling
-
-
-def prepare_cache(
-    cases: Sequence[dict[str, Path]], cache: Path, source: str, target: str, settings: Preprocessing, simulated: bool
-) -> None:
-    scales = {source: settings.source_scale, target: settings.target_scale}
-    if simulated:
-        source, scales = "t1", dict.fromkeys(("t1", "t2"), settings.target_scale)
-    entries, measures = [], []
-    for number, case in enumerate(cases):
-        moving, fixed = read_volume(case[source]), read_volume(case[target])
-        measures.append(describe_source(moving, source))
-        slices = slice_case({source: _aligned(fixed, moving), target: fixed}, scales, settings, simulated)
-        for name, array in slices.channels.items():
-            with atomic_path(cache / f"{number:05}" / f"{name}.npy") as draft:
-                np.save(draft, array.astype(np.float16))
-        entry = {"channels": list(slices.channels), "usable": slices.usable, "neighbour_step": slices.neighbour_step}
-        entries.append({"folder": f"{number:05}", **entry})
-    statistics = summarise(measures)
-    if simulated:  # only the geometry holds for a CT
-        statistics = {name: span for name, span in statistics.items() if name.endswith("_mm")}
-    write_text(cache / INDEX, json.dumps({"cases": entries, "statistics": statistics}))
+log = logging.getLogger(__name__)
 
 
-def _aligned(fixed: sitk.Image, moving: sitk.Image) -> sitk.Image:
-    """The source on the target's grid, so that the target stays as sharp as it was acquired."""
-    transform = align(fixed, moving)
-    centre = np.array(fixed.TransformContinuousIndexToPhysicalPoint([size / 2 for size in fixed.GetSize()]))
-    moves = [
-        np.linalg.norm(transform.TransformPoint(point) - point)
-        for point in centre + 60 * np.vstack([np.eye(3), -np.eye(3)])
-    ]
-    if np.mean(moves) < LEAST_MOVE_MM:
-        transform = sitk.Transform()
-    air = float(sitk.GetArrayViewFromImage(moving).min())
-    return sitk.Clamp(sitk.Resample(moving, fixed, transform, sitk.sitkBSpline, air, sitk.sitkFloat32), lowerBound=air)
+@dataclass(frozen=True)
+class Plan:
+    """What is to be made, from what."""
+
+    datasets: list[Path]
+    patterns: Mapping[str, str] | None
+    max_days: int
+    recipe: Recipe
+    description: Description
+    parent: ModelInfo | None
+
+    @property
+    def slicing(self) -> Slicing:
+        model, recipe = self.description, self.recipe
+        settings = (model.preprocessing, recipe.registration, recipe.simulates_ct, recipe.uses_unpaired)
+        return Slicing(model.source, model.target, *settings)
+
+    @property
+    def given_cache(self) -> Path | None:
+        return self.datasets[0] if cache.cache_contrasts(self.datasets[0]) else None
+
+    def survey(self) -> Pairing:
+        from mrsynth.training.datasets.find import survey
+
+        paths = [self.given_cache / MANIFEST] if self.given_cache else self.datasets
+        return survey(paths, *self.slicing.paired_contrasts, self.patterns, self.max_days)
+
+
+def prepare(
+    datasets: Paths,
+    output: str | Path,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    recipe: str | Path = DEFAULT_RECIPE,
+    changes: Mapping[str, Any] | None = None,
+    start_from: str | Path | None = None,
+    patterns: Mapping[str, str] | None = None,
+    max_days: int = MAX_DAYS,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> Pairing:
+    """Pair, register and slice `datasets` into the cache `output`, and save the pairing table there as manifest.csv.
+
+    The slices suit `recipe`, or the model `start_from`. A `dry_run` stops after the table. See `train` for the rest.
+    """
+    plan = make_plan(datasets, source, target, load_recipe(recipe, changes), start_from, patterns, max_days)
+    pairing, folder = plan.survey(), Path(output)
+    if dry_run:
+        with claimed(folder):
+            save_table(plan, pairing, folder)
+        return pairing
+    return fill_cache(plan, pairing, folder, progress)[1]
+
+
+def make_plan(
+    datasets: Paths,
+    source: str | None,
+    target: str | None,
+    recipe: Recipe,
+    start_from: str | Path | None,
+    patterns: Mapping[str, str] | None,
+    max_days: int,
+) -> Plan:
+    paths = [Path(datasets)] if isinstance(datasets, str | os.PathLike) else list(map(Path, datasets))
+    if not paths or (len(paths) > 1 and any(map(cache.cache_contrasts, paths))):
+        raise MRSynthError("Give one or more datasets, or a single cache.")
+    parent = find_model(start_from) if start_from else None
+    cached = cache.cache_contrasts(paths[0])
+    usual = cached or ((parent.description.source, parent.description.target) if parent else ("ct", "t2"))
+    contrasts = Contrasts(source or usual[0], target or usual[1])
+    source, target = contrasts.source, contrasts.target
+    if recipe.simulates_ct and (source, target) != ("ct", "t2"):
+        raise MRSynthError("A recipe that simulates CT trains from ct to t2. Use the unet recipe for other contrasts.")
+    if parent is None:
+        description = Description(source, target, recipe.architecture, recipe.preprocessing(source, target))
+    else:
+        model = parent.description
+        if (source == "ct", target == "ct") != (model.source == "ct", model.target == "ct"):
+            raise MRSynthError(f"{parent.name} is a {model.direction} model, so it cannot learn {source} to {target}.")
+        description = Description(source, target, model.architecture, model.preprocessing)
+    return Plan(paths, patterns, max_days, recipe, description, parent)
+
+
+def fill_cache(
+    plan: Plan, pairing: Pairing, folder: Path, progress: Progress, check: Callable[[str], None] = lambda data: None
+) -> tuple[Prepared, Pairing]:
+    """`check` hears the hash of the data before anything is written, and may refuse it."""
+    from mrsynth.training.datasets.find import require_cases
+    from mrsynth.training.stacks import data_key, prepare_cases
+
+    log.info("%s", pairing.table())
+    cases, slicing = require_cases(pairing), plan.slicing
+    progress(0, "Checking the scans")
+    check(data_key(cases, slicing))
+    with claimed(folder):
+        cache.cache_contrasts(folder)  # refuses a newer format
+        save_table(plan, pairing, folder)
+        cache.mark_cache(folder, slicing.source, slicing.target)
+        prepared, outcomes = prepare_cases(cases, folder, slicing, progress)
+        pairing = pairing.amended({}, outcomes)
+        save_table(plan, pairing, folder)
+        cache.write_index(prepared, slicing)
+    if not prepared.stacks:
+        wanted = " and a ".join(slicing.paired_contrasts)
+        raise MRSynthError(f"No case has a usable {wanted} that belong together. {folder / MANIFEST} says why.")
+    return prepared, pairing
+
+
+def save_table(plan: Plan, pairing: Pairing, folder: Path) -> None:
+    """A table that was fed back is an input, and stays as the user left it."""
+    from mrsynth.training.datasets.manifest import write_manifest
+
+    inputs = {path.resolve() for path in plan.datasets}
+    if not inputs & {folder.resolve(), (folder / MANIFEST).resolve()} or not (folder / MANIFEST).exists():
+        write_manifest(folder / MANIFEST, pairing)

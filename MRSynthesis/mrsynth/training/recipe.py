@@ -1,36 +1,146 @@
-"""A recipe: a method and its settings, as a TOML file."""
+"""A recipe: a method and its settings, as a TOML file. Needs only the standard library."""
 
+import inspect
+import math
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mrsynth.models.description import Architecture, Preprocessing
+from mrsynth.errors import MRSynthError
+from mrsynth.models.description import EXPECTED_ERROR, IMAGE, Architecture, Preprocessing
 
+FORMAT_VERSION = 1
 RECIPES = Path(__file__).parent / "recipes"
+DEFAULT_RECIPE = "unet"
+REGISTRATIONS = ("rigid", "affine-brain", "none")
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes", dict: "a [table]"}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    objective: str
-    iterations: int
-    batch: int
-    architecture: Architecture
-    slices: dict[str, Any]  # Preprocessing's fields, with ct_scale and mr_scale in place of its two scales
-    options: dict[str, Any]  # the objective's
+    objective: str = ""
+    iterations: int = 0
+    epochs: int = 0  # counts only if `iterations` is 0
+    batch: int = 1  # for each process
+    registration: str = "rigid"
+    validation_share: float = 0.1  # of the paired patients
+    test_share: float = 0.1
+    validation_slices: int = 24
+    fine_tune_rate: float = 0.2  # the factor on the learning rates when starting from a model
+    network: dict[str, Any] = field(default_factory=dict)  # name, outputs, and the constructor's options
+    slices: dict[str, Any] = field(default_factory=dict)  # Preprocessing's fields, with ct_scale and mr_scale
+    options: dict[str, Any] = field(default_factory=dict)  # the objective's
 
-    def preprocessing(self, source: str, target: str) -> Preprocessing:
-        fields = dict(self.slices)
-        ct_scale, mr_scale = fields.pop("ct_scale"), fields.pop("mr_scale")
-        return Preprocessing(
-            ct_scale if source == "ct" else mr_scale, "ct-window" if target == "ct" else mr_scale, **fields
+    def __post_init__(self) -> None:
+        if max(self.iterations, self.epochs) < 1 or min(self.batch, self.validation_slices) < 1:
+            raise ValueError("iterations, batch and validation_slices must be at least 1")
+        if self.registration not in REGISTRATIONS:
+            raise ValueError(f"registration is one of {', '.join(REGISTRATIONS)}")
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("validation_share and test_share must leave some patients to train on")
+        if self.architecture.outputs not in ((IMAGE,), (IMAGE, EXPECTED_ERROR)):
+            raise ValueError(f"network.outputs is ['{IMAGE}'] or ['{IMAGE}', '{EXPECTED_ERROR}']")
+        self.preprocessing("ct", "t2")
+
+    @property
+    def architecture(self) -> Architecture:
+        options = dict(self.network)
+        return Architecture(
+            str(options.pop("name", "")), outputs=tuple(options.pop("outputs", [IMAGE])), options=options
         )
 
+    @property
+    def simulates_ct(self) -> bool:
+        return bool(self.options.get("simulated"))
 
-def load_recipe(recipe: str | Path) -> Recipe:
-    path = RECIPES / f"{recipe}.toml"
-    fields = tomllib.loads((path if path.is_file() else Path(recipe)).read_text("utf-8-sig"))
-    network = fields.pop("network")
-    return Recipe(
-        architecture=Architecture(network.pop("name"), outputs=tuple(network.pop("outputs")), options=network), **fields
-    )
+    @property
+    def uses_unpaired(self) -> bool:
+        return bool(self.options.get("unpaired"))
+
+    def preprocessing(self, source: str, target: str) -> Preprocessing:
+        fields = checked(self.slices, _slice_settings, "slices.")
+        return _slice_settings(source, target, **fields)
+
+
+def _slice_settings(
+    source: str,
+    target: str,
+    ct_scale: str = "ct-window",
+    mr_scale: str = "mr-median",
+    pixel_mm: float = 1.0,
+    size: int = 256,
+    slab_mm: float = 0.0,
+    neighbours: int = 0,
+    mirror: bool = False,
+) -> Preprocessing:
+    if not ct_scale.startswith("ct") or mr_scale.startswith("ct"):
+        raise ValueError("slices.ct_scale must be a scale for CT, and slices.mr_scale one for MR")
+    scales = (ct_scale if source == "ct" else mr_scale, "ct-window" if target == "ct" else mr_scale)
+    return Preprocessing(*scales, pixel_mm, size, slab_mm, neighbours, mirror)
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.toml"))
+
+
+def load_recipe(recipe: str | Path = DEFAULT_RECIPE, changes: Mapping[str, Any] | None = None) -> Recipe:
+    """A bundled recipe or a file. `changes` are by dotted name, as {"options.learning_rate": 1e-3}."""
+    try:
+        fields = _read(recipe)
+        for name, value in (changes or {}).items():
+            table, _, key = name.rpartition(".")
+            fields = _merged(fields, {table: {key: value}} if table else {key: value})
+        loaded = Recipe(**checked(fields, Recipe))
+    except (ValueError, TypeError) as error:
+        raise MRSynthError(f"The recipe {recipe} cannot be used: {error}.") from error
+    return replace(loaded, slices=checked(loaded.slices, _slice_settings))
+
+
+def checked(values: Mapping[str, Any], taker: Callable[..., object], prefix: str = "") -> dict[str, Any]:
+    """`values` as keywords for `taker`. Raises ValueError unless each has the kind of its parameter's default."""
+    parameters = inspect.signature(taker).parameters.values()
+    defaults = {one.name: one.default for one in parameters if one.default is not one.empty}
+    result = {}
+    for name, value in values.items():
+        if name not in defaults:
+            raise ValueError(f"there is no setting '{prefix}{name}'; there are {', '.join(defaults)}")
+        default = defaults[name]
+        kind = type(default) if type(default) in KINDS else list if isinstance(default, tuple) else dict
+        if kind in (int, float) and type(value) in (int, float):
+            if not 0 <= value < math.inf:
+                raise ValueError(f"{prefix}{name} must be 0 or more, not {value}")
+            value = kind(value) if kind(value) == value else value
+        if type(value) is not kind:
+            raise ValueError(f"{prefix}{name} must be {KINDS.get(kind, 'a [list]')}, not {value!r}")
+        result[name] = value
+    return result
+
+
+def _read(recipe: str | Path) -> dict[str, Any]:
+    path = RECIPES / f"{recipe}.toml" if recipe in recipe_names() else Path(recipe)
+    if not path.is_file():
+        raise MRSynthError(f"There is no recipe '{recipe}'. Give a TOML file, or one of: {', '.join(recipe_names())}.")
+    try:
+        fields = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise ValueError("TOML must be saved as UTF-8") from error
+    if fields.pop("format", FORMAT_VERSION) != FORMAT_VERSION:
+        raise ValueError(f"its format is not {FORMAT_VERSION}, so it may be newer. Update MRSynthesis")
+    if "base" not in fields:
+        return fields
+    if (base := fields.pop("base")) not in recipe_names():
+        raise ValueError(f"its base must be one of {', '.join(recipe_names())}")
+    return _merged(_read(base), fields)
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = base | changes
+    if {"epochs", "iterations"} & set(changes):
+        merged |= {"epochs": changes.get("epochs", 0), "iterations": changes.get("iterations", 0)}
+    for name, table in changes.items():
+        # Another network takes other options.
+        if isinstance(table, dict) and isinstance(old := base.get(name), dict):
+            merged[name] = old | table if table.get("name", old.get("name")) == old.get("name") else table
+    return merged

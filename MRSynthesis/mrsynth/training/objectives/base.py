@@ -5,19 +5,40 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
+CHANCE, DRAWS = "chance", 4
+Batches = dict[str, dict[str, Tensor]]
+"""By pool, then by channel: (batch, slice, row, column). Under CHANCE, each sample has DRAWS uniform numbers, which
+unlike torch's own do not depend on how the batch is shared among processes."""
+
 
 class Objective(nn.Module, ABC):
     """Owns the networks and their optimisers. Built as `Objective(description, **recipe.options)`."""
 
     generator: nn.Module
+    reverse: nn.Module | None
     optimisers: list[torch.optim.Optimizer]
     pools: dict[str, tuple[str, ...]]
     """Each step gets one batch per entry, drawn from the cases that have all of the entry's channels."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reverse = None
+        self.mixed_precision = False
 
     @abstractmethod
     def rate(self, share_done: float) -> float:
         """The factor on the learning rates."""
 
     @abstractmethod
-    def step(self, batches: dict[str, dict[str, Tensor]]) -> dict[str, Tensor]:
-        """Update the weights once from {pool: {channel: (batch, slice, row, column)}}. Returns named losses."""
+    def step(self, batches: Batches) -> dict[str, Tensor]:
+        """Update the weights once, and return named losses.
+
+        It may be recorded once and replayed. So it reads no value back from the device, and whatever it keeps for
+        the next step is a buffer that it changes in place.
+        """
+
+    def run(self, network: nn.Module, *inputs: Tensor) -> Tensor:
+        """Call a network, in mixed precision if that is on. Augmentation and losses stay in float32."""
+        # Cached casts would outlive an update of the weights, and a graph cannot hold them.
+        with torch.autocast(inputs[0].device.type, torch.bfloat16, self.mixed_precision, cache_enabled=False):
+            return network(*inputs).float()

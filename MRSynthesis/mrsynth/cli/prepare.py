@@ -1,0 +1,57 @@
+"""Pair, register and slice datasets into a cache to train from."""
+
+import tomllib
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
+
+import mrsynth
+from mrsynth.cli.terminal import progress_bar
+from mrsynth.training.datasets.pairing import MAX_DAYS
+from mrsynth.training.recipe import DEFAULT_RECIPE, recipe_names
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_dataset_arguments(parser, "CACHE")
+    parser.add_argument("--dry-run", action="store_true", help="only show the pairing table and save it as CSV")
+
+
+def add_dataset_arguments(parser: ArgumentParser, output: str) -> None:
+    add = parser.add_argument
+    add("datasets", nargs="+", metavar="DATASET", help="subject folders, DICOM, BIDS, SynthRAD, a CSV or a cache")
+    add("-o", "--output", required=True, metavar=output, help="a folder; the same command again resumes there")
+    add("--source", help="a contrast's name (default: that of the cache or of --from, or ct)")
+    add("--target", help="likewise (default: t2)")
+    add("--recipe", default=DEFAULT_RECIPE, metavar="NAME|FILE.toml", help=f"one of {', '.join(recipe_names())}")
+    add("--set", action="append", default=[], type=_setting, metavar="NAME=VALUE", help="change the recipe, as batch=4")
+    add("--from", dest="start_from", metavar="MODEL", help="fine-tune this model; its network and slices are kept")
+    add("--pattern", action="append", default=[], type=_pair, metavar="CONTRAST=REGEX", help="which names are which")
+    add("--max-days", type=int, default=MAX_DAYS, metavar="N", help="between a pair's scans (default: %(default)s)")
+
+
+def dataset_settings(options: Namespace) -> dict[str, Any]:
+    plain = {name: getattr(options, name) for name in ("source", "target", "recipe", "start_from", "max_days")}
+    return plain | {"changes": dict(options.set), "patterns": dict(options.pattern)}
+
+
+def run(options: Namespace) -> None:
+    settings = dataset_settings(options)
+    with progress_bar() as progress:
+        pairing = mrsynth.prepare(
+            options.datasets, options.output, **settings, dry_run=options.dry_run, progress=progress
+        )
+    print(pairing.table() if options.dry_run else pairing.summary())
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"'{text}' has no =")
+    return name.strip(), value
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, value = _pair(text)
+    try:
+        return name, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:  # the shell has taken the quotes
+        return name, value

@@ -1,0 +1,26 @@
+"""Train a model, or resume its run."""
+
+from argparse import ArgumentParser, Namespace
+
+import mrsynth
+from mrsynth.cli.prepare import add_dataset_arguments, dataset_settings
+from mrsynth.cli.terminal import progress_bar
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_dataset_arguments(parser, "RUN")
+    add = parser.add_argument
+    add("--iterations", type=int, metavar="N", help="default: the recipe's")
+    add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    add("--device", default="auto", choices=("auto", "cpu", "cuda", "mps"), help="default: CUDA if it works")
+    add("--float32", dest="mixed_precision", action="store_false", help="do not compute in bfloat16")
+    add("--no-graph", dest="graph", action="store_false", help="do not replay steps as a CUDA graph")
+    add("--compile", action="store_true", help="use torch.compile where it works; the start takes minutes")
+
+
+def run(options: Namespace) -> None:
+    own = ("iterations", "seed", "device", "mixed_precision", "graph", "compile")
+    settings = dataset_settings(options) | {name: getattr(options, name) for name in own}
+    with progress_bar() as progress:
+        model = mrsynth.train(options.datasets, options.output, **settings, progress=progress)
+    print(model)

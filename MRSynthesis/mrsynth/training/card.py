@@ -1,0 +1,135 @@
+"""The model files that a run leaves, and their cards. A card gives counts, and never a name, an ID or a path."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from mrsynth.errors import MRSynthError
+from mrsynth.models.catalogue import RUN_MODEL
+from mrsynth.models.description import Card, Description, ModelInfo, read_info
+from mrsynth.models.storage import load_generator, save_model
+from mrsynth.training.datasets.scans import TEST, TRAIN, VALIDATION
+from mrsynth.training.job import Job
+from mrsynth.training.objectives.base import Objective
+from mrsynth.training.validation import examples_of
+
+REVERSE_MODEL = "reverse.safetensors"
+SCORED_SLICES = 256
+WINDOWED_CT = " It gives windowed CT, 0 to 80, and not Hounsfield units: air reads 0 and bone 80."
+TERMS = "Those of the training data, which the trainer does not know. Research use only."
+FAILURES = (
+    "Nobody has reviewed its images. It can erase a lesion or invent one, and scans unlike the training data "
+    "(another scanner, sequence, age or disease) give worse results than the figures here."
+)
+
+log = logging.getLogger(__name__)
+
+
+def load_weights(objective: Objective, model: ModelInfo) -> None:
+    objective.generator.load_state_dict(load_generator(model).state_dict())
+    if objective.reverse is not None and model.description.has_reverse:
+        objective.reverse.load_state_dict(load_generator(model, reverse=True).state_dict())
+
+
+def save_models(job: Job, objective: Objective, iteration: int, accuracy: str = "", lesions: str = "") -> ModelInfo:
+    model = job.description
+    card = Card(
+        summary=_summary(job, model.source, model.target, iteration),
+        training_data=_training_data(job, objective),
+        terms=TERMS + (f" Also those of the first model: {job.parent.description.card.terms}" if job.parent else ""),
+        accuracy=accuracy or "Not measured: the run has not finished.",
+        lesions=lesions,
+        known_failures=FAILURES,
+    )
+    model = replace(model, card=card, has_reverse=objective.reverse is not None, statistics=_statistics(job, objective))
+    reverse = None if objective.reverse is None else objective.reverse.state_dict()
+    if reverse is not None:
+        save_model(job.run / REVERSE_MODEL, _turned(job, model, iteration), reverse)
+    return save_model(job.run / RUN_MODEL, model, objective.generator.state_dict(), reverse)
+
+
+def finish(job: Job, objective: Objective, iteration: int, device: str) -> ModelInfo:
+    """Measure the model that the run kept, and write that into its card."""
+    path = job.run / RUN_MODEL
+    if not path.exists():
+        raise MRSynthError(f"{path} has been moved or deleted. Put it back, or train into a new folder.")
+    load_weights(objective, read_info(path))
+    return save_models(job, objective, iteration, _accuracy(job, objective), _lesions(job, path, device))
+
+
+def _summary(job: Job, source: str, target: str, iteration: int) -> str:
+    start = f", from the model {job.parent.identity}" if job.parent else ""
+    text = f"{source.upper()} to {target.upper()}, by the {job.recipe.objective} method: {iteration} iterations{start}."
+    return text + WINDOWED_CT * (target == "ct")
+
+
+def _turned(job: Job, model: Description, iteration: int) -> Description:
+    settings = model.preprocessing
+    settings = replace(settings, source_scale=settings.target_scale, target_scale=settings.source_scale)
+    summary, accuracy = _summary(job, model.target, model.source, iteration), "Not measured for this direction."
+    card = replace(model.card, summary=summary, accuracy=accuracy, lesions="")
+    sizes = {name: span for name, span in model.statistics.items() if name.endswith("_mm")}
+    return Description(model.target, model.source, model.architecture, settings, card, statistics=sizes)
+
+
+def _training_data(job: Job, objective: Objective) -> str:
+    parts = []
+    for name, channels in objective.pools.items():
+        pool = job.pool(channels)
+        what = "paired" if name == "paired" else channels[0].upper()
+        parts.append(f"{len(pool)} {what} slices of {len({stack.subject for stack in pool.stacks})} patients")
+    text = f"{'; '.join(parts)}." + " The CT was simulated from T1 and T2." * job.recipe.simulates_ct
+    return f"{text} Before that: {job.parent.description.card.training_data}" if job.parent else text
+
+
+def _statistics(job: Job, objective: Objective) -> dict[str, list[float]]:
+    """The least and greatest of each measure of the sources that the weights have seen."""
+    values = {name: [*span] for name, span in job.parent.description.statistics.items()} if job.parent else {}
+    for stack in (stack for channels in objective.pools.values() for stack in job.pool(channels).stacks):
+        for name, value in stack.measures.items():
+            values.setdefault(name, []).append(round(value, 3))
+    return {name: [min(seen), max(seen)] for name, seen in values.items()}
+
+
+def _accuracy(job: Job, objective: Objective) -> str:
+    sentences = []
+    for split, remark in ((TEST, "kept back"), (VALIDATION, "who also chose the best iteration")):
+        if examples := examples_of(job, objective, split, SCORED_SLICES):
+            score = examples.score(examples.synthesize(objective))
+            sentences.append(
+                f"On {examples.patients} {split} patient{'s' * (examples.patients > 1)}, {remark}"
+                f"{', with simulated CT' * examples.simulated}: MAE {score['mae']:.1f} (an even grey scores "
+                f"{examples.flat_error():.1f}), PSNR {score['psnr']:.1f} dB."
+            )
+    if not sentences:
+        return "Not measured: no paired patient was held out of training."
+    scale = job.description.preprocessing.target_scale
+    return " ".join([*sentences, f"Taken inside the head on prepared slices, with the {scale} window as 0 to 255."])
+
+
+def _lesions(job: Job, model: Path, device: str) -> str:
+    """On a real source scan, held out if there is one. If none can be read, on the drawn phantom."""
+    try:
+        import SimpleITK as sitk
+
+        from mrsynth.evaluation.lesions import lesion_test
+        from mrsynth.phantom import NOISE, head_phantom
+        from mrsynth.synthesis.synthesizer import Synthesizer
+        from mrsynth.volumes.files import read_volume
+    except ImportError:
+        return "Not measured: the training machine had no imaging libraries. `mrsynth compare` measures it."
+    source = job.description.source
+    scans = [(split, stack.source_scan) for split in (TEST, VALIDATION, TRAIN) for stack in job.stacks(split)]
+    split, scan = next(((split, scan) for split, scan in scans if scan and Path(scan[0]).exists()), ("", []))
+    try:
+        if scan:
+            image, place = read_volume(Path(scan[0]), scan[1] or None, source), f"one patient of the {split} split"
+        elif source in NOISE:
+            image, place = sitk.GetImageFromArray(head_phantom(source)), "a drawn phantom"
+            image.SetSpacing((1.8, 1.8, 6.0))
+        else:
+            return "Not measured: no source scan was at hand. `mrsynth compare` measures it."
+        return f"{lesion_test(Synthesizer(model, device), image).text()} Measured on {place}."
+    except MRSynthError as error:  # its text may name a file
+        log.warning("The lesion test could not run: %s", error)
+        return "Not measured: the test could not run on the dataset's scan."

@@ -1,0 +1,74 @@
+"""Everything that a run needs to go on exactly where it was, in one file that holds only numbers and text."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from mrsynth.atomic import atomic_path
+from mrsynth.errors import MRSynthError
+from mrsynth.training.objectives.base import Objective
+
+CHECKPOINT = "checkpoint.safetensors"
+
+
+@dataclass
+class History:
+    iteration: int = 0
+    best_iteration: int = 0  # of the weights in the model file
+    losses: list[dict[str, float]] = field(default_factory=list)  # the rows of the two tables
+    scores: list[dict[str, float]] = field(default_factory=list)
+    recent: list[list[float]] = field(default_factory=list)  # each step's losses since the last row
+
+
+def is_finite(objective: Objective) -> bool:
+    return bool(torch.stack([tensor.isfinite().all() for tensor in _tensors(objective).values()]).all())
+
+
+def save_checkpoint(run: Path, objective: Objective, history: History) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in _tensors(objective).items()}
+    with atomic_path(run / CHECKPOINT) as draft:
+        try:
+            safetensors.torch.save_file(tensors, draft, {"history": json.dumps(asdict(history))})
+        except safetensors.SafetensorError as error:
+            raise OSError(str(error)) from error
+
+
+def load_checkpoint(run: Path, objective: Objective) -> History:
+    """Into an objective that is on its device. Without a checkpoint, the run starts at the beginning."""
+    if not (run / CHECKPOINT).exists():
+        return History()
+    try:
+        with safetensors.safe_open(run / CHECKPOINT, "pt") as file:
+            objective.load_state_dict({name: file.get_tensor(f"weights/{name}") for name in objective.state_dict()})
+            for name in file.keys():  # noqa: SIM118
+                if name.startswith("optimiser/"):
+                    _restore(objective, name, file.get_tensor(name))
+            return History(**json.loads(file.metadata()["history"]))
+    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RuntimeError) as error:
+        raise MRSynthError(f"{run / CHECKPOINT} is damaged. Delete it to start the run again.") from error
+
+
+def _weights(optimiser: torch.optim.Optimizer) -> list[Tensor]:
+    return [weight for group in optimiser.param_groups for weight in group["params"]]
+
+
+def _tensors(objective: Objective) -> dict[str, Tensor]:
+    tensors = {f"weights/{name}": tensor for name, tensor in objective.state_dict().items()}
+    for number, optimiser in enumerate(objective.optimisers):
+        for index, weight in enumerate(_weights(optimiser)):
+            state = optimiser.state.get(weight, {})
+            tensors |= {f"optimiser/{number}/{index}/{name}": tensor for name, tensor in state.items()}
+    return tensors
+
+
+def _restore(objective: Objective, name: str, saved: Tensor) -> None:
+    _, number, index, key = name.split("/")
+    optimiser = objective.optimisers[int(number)]
+    weight = _weights(optimiser)[int(index)]
+    # A fused optimiser walks a weight and its state in memory order, so their layouts must agree.
+    state = torch.empty_like(weight if saved.ndim else saved, device=weight.device)
+    optimiser.state[weight][key] = state.copy_(saved)

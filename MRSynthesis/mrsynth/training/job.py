@@ -1,0 +1,27 @@
+"""A run, fully decided."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrsynth.models.description import Description, ModelInfo
+from mrsynth.training.batches import Pool
+from mrsynth.training.cache import Prepared, Stack
+from mrsynth.training.datasets.scans import TRAIN
+from mrsynth.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Path
+    recipe: Recipe
+    description: Description
+    prepared: Prepared
+    splits: dict[str, str]  # by subject
+    seed: int
+    parent: ModelInfo | None  # the model that is fine-tuned
+
+    def stacks(self, split: str) -> list[Stack]:
+        return [stack for stack in self.prepared.stacks if self.splits[stack.subject] == split]
+
+    def pool(self, channels: tuple[str, ...], split: str = TRAIN) -> Pool:
+        return Pool(self.prepared.folder, self.stacks(split), channels, self.description.preprocessing.neighbours)

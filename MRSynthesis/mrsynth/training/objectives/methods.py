@@ -1,0 +1,38 @@
+"""The objective that a recipe names."""
+
+from importlib import import_module
+
+import torch
+
+from mrsynth.errors import MRSynthError
+from mrsynth.models.description import Description
+from mrsynth.networks import GENERATORS
+from mrsynth.training.objectives.base import Objective
+from mrsynth.training.recipe import Recipe, checked
+
+OBJECTIVES = {"unet": "UNetObjective", "mrgan": "MRGANObjective", "pix2pix": "Pix2PixObjective"}
+
+
+def build_objective(recipe: Recipe, description: Description) -> Objective:
+    architecture = description.architecture
+    try:
+        checked(architecture.options, _named("network.name", architecture.name, GENERATORS, "networks"), "network.")
+        method = _named("objective", recipe.objective, OBJECTIVES, "training.objectives")
+        objective = method(description, **checked(recipe.options, method, "options."))
+        if description.preprocessing.size % (multiple := objective.generator.multiple):
+            raise ValueError(f"this network needs slices.size to be a multiple of {multiple}")
+    except (ValueError, TypeError, IndexError, RuntimeError) as error:
+        raise MRSynthError(f"The recipe cannot be used: {str(error).splitlines()[0]}.") from error
+    return objective
+
+
+def outline(recipe: Recipe, description: Description) -> Objective:
+    """The objective without its weights: it shows a recipe's faults at once, and which data it needs."""
+    with torch.device("meta"):
+        return build_objective(recipe, description)
+
+
+def _named(setting: str, name: str, classes: dict[str, str], package: str) -> type:
+    if name not in classes:
+        raise ValueError(f"{setting} is one of {', '.join(classes)}, not '{name}'")
+    return getattr(import_module(f"mrsynth.{package}.{name}"), classes[name])

@@ -1,0 +1,155 @@
+"""`train`: from datasets, or a cache, to a model."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mrsynth.devices import choose_device
+from mrsynth.errors import MRSynthError
+from mrsynth.models.catalogue import RUN_MODEL
+from mrsynth.progress import Progress, silent
+from mrsynth.training import journal
+from mrsynth.training.cache import Prepared, read_index
+from mrsynth.training.datasets.pairing import MAX_DAYS
+from mrsynth.training.datasets.scans import TEST, TRAIN, VALIDATION
+from mrsynth.training.datasets.splits import assign_splits
+from mrsynth.training.job import Job
+from mrsynth.training.loop import run_loop
+from mrsynth.training.objectives.methods import outline
+from mrsynth.training.prepare import Paths, Plan, fill_cache, make_plan, save_table
+from mrsynth.training.processes import joined
+from mrsynth.training.recipe import DEFAULT_RECIPE, load_recipe
+from mrsynth.training.record import Record, read_record
+from mrsynth.training.stepper import Speed
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    datasets: Paths,
+    output: str | Path,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    recipe: str | Path = DEFAULT_RECIPE,
+    changes: Mapping[str, Any] | None = None,
+    iterations: int | None = None,
+    seed: int = 0,
+    start_from: str | Path | None = None,
+    patterns: Mapping[str, str] | None = None,
+    max_days: int = MAX_DAYS,
+    device: str = "auto",
+    mixed_precision: bool = True,
+    graph: bool = True,
+    compile: bool = False,
+    progress: Progress = silent,
+) -> Path:
+    """Train in the run folder `output`, or resume there, and return the model's file.
+
+    `datasets` are folders or CSV manifests, or one cache from `prepare`. The contrasts default to those of the cache
+    or of `start_from`, a model to fine-tune, or else to ct and t2. `changes` alter the recipe by dotted name, as
+    {"options.learning_rate": 1e-3}. `patterns` are regular expressions for scans' names, by contrast.
+    """
+    if not 0 <= seed < 2**63:
+        raise MRSynthError("The seed must be 0 or more.")
+    length = {} if iterations is None else {"iterations": iterations}
+    method = load_recipe(recipe, {**(changes or {}), **length})
+    plan, run = make_plan(datasets, source, target, method, start_from, patterns, max_days), Path(output)
+    pools = outline(plan.recipe, plan.description).pools
+    with joined(choose_device(device)) as processes, ExitStack() as stack:
+        job = None
+        if processes.first:
+            stack.enter_context(journal.claimed(run))
+            progress = journal.with_status(run, progress)
+            job = _start(plan, run, seed, processes.count, pools, progress)
+        try:
+            run_loop(processes.from_first(job), processes, Speed(mixed_precision, graph, compile), progress)
+        except torch.OutOfMemoryError as error:
+            raise MRSynthError("The GPU's memory is full. Train into a new folder with a smaller batch.") from error
+        progress(1, "Finished")
+    return run / RUN_MODEL
+
+
+def _start(
+    plan: Plan, run: Path, seed: int, processes: int, pools: Mapping[str, tuple[str, ...]], progress: Progress
+) -> Job:
+    """Prepare the data, split it, and record both; or check that they are what the run was started with."""
+    old = read_record(run)
+    if old is None and (run / RUN_MODEL).exists():
+        raise MRSynthError(f"{run} holds a model but is not a run. Choose another folder.")
+    settings = _settings(plan, seed, processes)
+    if old and (changed := [name for name in settings if settings[name] != old.settings.get(name)]):
+        raise _changed(run, f"other settings ({', '.join(changed)})")
+
+    def check(data: str) -> None:
+        if old and old.data != data:
+            raise _changed(run, "another dataset")
+
+    def report(share: float, step: str) -> None:
+        if journal.stop_is_asked(run):
+            raise journal.stopped(run)
+        progress(0, step)
+
+    cache, pairing = plan.given_cache, None
+    prepared = read_index(cache, plan.slicing) if cache else None
+    if prepared is None:
+        prepared, pairing = fill_cache(plan, plan.survey(), cache or run / "cache", report, check)
+    check(prepared.data)
+    earlier = read_record(plan.parent.path.parent) if plan.parent else None
+    job = Job(run, plan.recipe, plan.description, prepared, _splits(plan, prepared, earlier), seed, plan.parent)
+    _require_data(job, pools)
+    record = _record(job, settings, earlier)
+    if old and old != record:
+        raise _changed(run, "another dataset")
+    if pairing:
+        save_table(plan, pairing.amended(job.splits, {}), run)
+    record.write(run)
+    counts = Counter(job.splits.values())
+    log.info("Patients: %d train, %d validate, %d are kept back.", counts[TRAIN], counts[VALIDATION], counts[TEST])
+    return job
+
+
+def _settings(plan: Plan, seed: int, processes: int) -> dict[str, Any]:
+    """As JSON gives them back."""
+    model = plan.description
+    start = plan.parent.identity if plan.parent else None
+    settings = {"source": model.source, "target": model.target, "seed": seed, "from": start, "processes": processes}
+    return json.loads(json.dumps(settings | asdict(plan.recipe)))
+
+
+def _changed(run: Path, what: str) -> MRSynthError:
+    return MRSynthError(f"{run} was started with {what}. Repeat its command to resume it, or choose a new folder.")
+
+
+def _splits(plan: Plan, prepared: Prepared, earlier: Record | None) -> dict[str, str]:
+    given = dict(prepared.splits)
+    # A patient that the first model has learnt cannot judge the fine-tuned one.
+    for digest, subject in prepared.digests.items():
+        if earlier and earlier.scans.get(digest) == TRAIN and not given[subject]:
+            given[subject] = TRAIN
+    contrasts = plan.slicing.paired_contrasts
+    paired = {stack.subject for stack in prepared.stacks if stack.has(*contrasts)}
+    return assign_splits(given, paired, plan.recipe.validation_share, plan.recipe.test_share)
+
+
+def _require_data(job: Job, pools: Mapping[str, tuple[str, ...]]) -> None:
+    for name, channels in pools.items():
+        if not len(job.pool(channels)):
+            both = "a t1 and a t2" if job.recipe.simulates_ct else f"a {' and a '.join(channels)}"
+            hint = " Without pairs, use --recipe mrgan-unpaired." * (name == "paired" and not job.recipe.simulates_ct)
+            raise MRSynthError(f"This recipe needs a patient in the train split with {both}.{hint}")
+
+
+def _record(job: Job, settings: dict[str, Any], earlier: Record | None) -> Record:
+    subjects = dict(job.splits)
+    scans = {digest: subjects[subject] for digest, subject in job.prepared.digests.items()}
+    for own, inherited in ((subjects, earlier.subjects), (scans, earlier.scans)) if earlier else ():
+        own |= {name: split for name, split in inherited.items() if split == TRAIN or name not in own}
+    return Record(settings, job.prepared.data, subjects, scans)
