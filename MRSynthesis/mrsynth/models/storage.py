@@ -21,7 +21,7 @@ Weights = Mapping[str, Tensor]
 def save_model(path: Path, description: Description, forward: Weights, reverse: Weights | None = None) -> ModelInfo:
     """Write the state dictionaries of a generator and, if `description.has_reverse`, of its reverse."""
     tensors = {
-        f"{direction}.{name}": tensor.detach().cpu().contiguous()
+        f"{direction}.{name}": tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
         for direction, weights in (("forward", forward), ("reverse", reverse or {}))
         for name, tensor in weights.items()
     }

@@ -1,11 +1,8 @@
 """Rewrite a trained network into a faster one that computes the same."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 # Winograd's F(4, 3) (Lavin and Gray 2016): the transforms of a 6-pixel tile, of a kernel, and back to 4 pixels.
 TILE = (
@@ -25,13 +22,10 @@ def fold_for_inference(network: nn.Module) -> nn.Module:
     """Change `network`, which must be in evaluation mode, in place."""
     network.requires_grad_(False)
     for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
-        for index, (layer, following) in enumerate(pairwise(list(block))):
-            if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
-                block[index], block[index + 1] = fuse_conv_bn_eval(layer, following), nn.Identity()
-            elif isinstance(following, nn.InstanceNorm2d):
-                block[index + 1] = _as_group_norm(following)
         for index, layer in enumerate(list(block)):
-            if isinstance(layer, nn.Conv2d) and _Winograd.suits(layer):
+            if isinstance(layer, nn.InstanceNorm2d):
+                block[index] = _as_group_norm(layer)
+            elif isinstance(layer, nn.Conv2d) and _Winograd.suits(layer):
                 block[index] = _Winograd(layer)
             elif isinstance(layer, nn.ReLU) and index:
                 layer.inplace = True

@@ -9,11 +9,11 @@ from torch.nn import functional
 
 
 def _convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(before, after, kernel, stride, padding=(kernel - 1) // 2, bias=False),
-        nn.BatchNorm2d(after),
-        nn.ReLU(inplace=True),
-    )
+    """There is no normalisation: it would make a pixel's brightness depend on the rest of the batch or slice."""
+    layer = nn.Conv2d(before, after, kernel, stride, padding=(kernel - 1) // 2)
+    nn.init.normal_(layer.weight, std=(1.28 / (before * kernel**2)) ** 0.5)  # a little below He's, for the sums
+    nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+    return nn.Sequential(layer, nn.ReLU(inplace=True))
 
 
 class UNet(nn.Module):

@@ -22,7 +22,7 @@ class UNetObjective(Objective):
     def __init__(
         self,
         description: Description,
-        learning_rate: float = 5e-3,
+        learning_rate: float = 3e-3,
         weight_decay: float = 0.05,
         crop: int = 128,
         ssim_weight: float = 0.3,
@@ -52,7 +52,7 @@ class UNetObjective(Objective):
     def step(self, batches: dict[str, dict[str, Tensor]]) -> dict[str, Tensor]:
         with torch.no_grad():
             source, target = self.examples(batches["paired"])
-        outputs = self.generator(source.contiguous(memory_format=torch.channels_last))
+        outputs = self.run(self.generator, source.contiguous(memory_format=torch.channels_last))
         image = outputs[:, :1].contiguous()
         losses = {"l1": functional.l1_loss(image, target), "ssim": 1 - _ssim(image + 1, target + 1)}
         total = losses["l1"] + self.ssim_weight * losses["ssim"]
@@ -129,7 +129,9 @@ def _ssim(first: Tensor, second: Tensor) -> Tensor:
     means_product, means_squares = mean_first * mean_second, mean_first.square() + mean_second.square()
     brightness = (2 * means_product + (0.01 * SSIM_RANGE) ** 2) / (means_squares + (0.01 * SSIM_RANGE) ** 2)
     floor = (0.03 * SSIM_RANGE) ** 2
-    return (brightness * (2 * (product - means_product) + floor) / (squares - means_squares + floor)).mean()
+    similarity = brightness * (2 * (product - means_product) + floor) / (squares - means_squares + floor)
+    # In air the measure is all rounding, and its steep gradient would drown the rest.
+    return 1 - ((1 - similarity) * ramp(mean_second, 0.02, 0.1)).mean()
 
 
 def _edge_strength(images: Tensor) -> Tensor:
