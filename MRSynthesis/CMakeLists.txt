@@ -8,24 +8,33 @@ set(MODULE_PYTHON_SCRIPTS
   MRSynthesisLib/panel/__init__.py
   MRSynthesisLib/panel/activity.py
   MRSynthesisLib/panel/advanced_section.py
+  MRSynthesisLib/panel/compare_section.py
   MRSynthesisLib/panel/controls.py
   MRSynthesisLib/panel/memory.py
   MRSynthesisLib/panel/panel.py
+  MRSynthesisLib/panel/register_section.py
   MRSynthesisLib/panel/result_section.py
+  MRSynthesisLib/panel/study_section.py
+  MRSynthesisLib/panel/study_trials.py
   MRSynthesisLib/panel/synthesis_section.py
   MRSynthesisLib/scene/__init__.py
   MRSynthesisLib/scene/display.py
   MRSynthesisLib/scene/nodes.py
   MRSynthesisLib/scene/origins.py
   MRSynthesisLib/scene/placement.py
+  MRSynthesisLib/scene/regions.py
   MRSynthesisLib/scene/settings.py
+  MRSynthesisLib/scene/tables.py
   MRSynthesisLib/scene/tags.py
   MRSynthesisLib/scene/transfer.py
   MRSynthesisLib/scene/views.py
   MRSynthesisLib/selftest.py
   MRSynthesisLib/steps.py
   MRSynthesisLib/work/__init__.py
+  MRSynthesisLib/work/comparison.py
   MRSynthesisLib/work/export.py
+  MRSynthesisLib/work/reader_study.py
+  MRSynthesisLib/work/registration.py
   MRSynthesisLib/work/showing.py
   MRSynthesisLib/work/synthesis.py
   MRSynthesisLib/worker_process.py
@@ -38,9 +47,11 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/cli/demo.py
   mrsynth/cli/evaluate.py
   mrsynth/cli/models.py
+  mrsynth/cli/prepare.py
   mrsynth/cli/register.py
   mrsynth/cli/synthesize.py
   mrsynth/cli/terminal.py
+  mrsynth/cli/train.py
   mrsynth/devices.py
   mrsynth/errors.py
   mrsynth/evaluation/__init__.py
@@ -95,7 +106,10 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/tables.py
   mrsynth/training/__init__.py
   mrsynth/training/augmentation.py
+  mrsynth/training/batches.py
   mrsynth/training/cache.py
+  mrsynth/training/card.py
+  mrsynth/training/checkpoint.py
   mrsynth/training/datasets/__init__.py
   mrsynth/training/datasets/contrasts.py
   mrsynth/training/datasets/dicom.py
@@ -106,12 +120,19 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/datasets/scans.py
   mrsynth/training/datasets/sheet.py
   mrsynth/training/datasets/splits.py
+  mrsynth/training/job.py
+  mrsynth/training/journal.py
   mrsynth/training/loop.py
   mrsynth/training/muon.py
   mrsynth/training/objectives/__init__.py
+  mrsynth/training/objectives/adversarial.py
   mrsynth/training/objectives/base.py
+  mrsynth/training/objectives/methods.py
+  mrsynth/training/objectives/mrgan.py
+  mrsynth/training/objectives/pix2pix.py
   mrsynth/training/objectives/unet.py
   mrsynth/training/prepare.py
+  mrsynth/training/processes.py
   mrsynth/training/recipe.py
   mrsynth/training/record.py
   mrsynth/training/simulation/__init__.py
@@ -119,6 +140,10 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/simulation/ct.py
   mrsynth/training/simulation/lesions.py
   mrsynth/training/slicing.py
+  mrsynth/training/stacks.py
+  mrsynth/training/stepper.py
+  mrsynth/training/train.py
+  mrsynth/training/validation.py
   mrsynth/volumes/__init__.py
   mrsynth/volumes/checks.py
   mrsynth/volumes/convert.py
@@ -145,6 +170,11 @@ set(MODULE_PYTHON_RESOURCES
   Resources/Icons/MRSynthesis.svg
   mrsynth/models/weights/ct-t2.safetensors
   mrsynth/models/weights/t1-t2.safetensors
+  mrsynth/training/recipes/mrgan-paired.toml
+  mrsynth/training/recipes/mrgan-unpaired.toml
+  mrsynth/training/recipes/mrgan.toml
+  mrsynth/training/recipes/pix2pix-256.toml
+  mrsynth/training/recipes/pix2pix-512.toml
   mrsynth/training/recipes/unet-simulated-ct.toml
   mrsynth/training/recipes/unet.toml
   )

@@ -7,13 +7,15 @@ from typing import Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
+from mrsynth.evaluation.study import Trial
 from mrsynth.models import catalogue
 from mrsynth.models.description import ModelInfo
 from MRSynthesisLib import installer
 from MRSynthesisLib.jobs import Job, shared_runner
+from MRSynthesisLib.scene import views
 from MRSynthesisLib.scene.settings import Settings
 from MRSynthesisLib.steps import Steps
-from MRSynthesisLib.work import export, showing, synthesis
+from MRSynthesisLib.work import comparison, export, reader_study, registration, showing, synthesis
 
 VolumeNode = slicer.vtkMRMLScalarVolumeNode
 
@@ -78,6 +80,74 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         """Write a marked NIfTI, NRRD or MetaImage file or, for any other name, a DICOM series in that new folder."""
         return self.runner.start(export.export(volume, Path(destination).absolute()))
 
+    def register(
+        self, fixed: VolumeNode, moving: VolumeNode, kind: str = "rigid", *, brain: bool = False, show: bool = True
+    ) -> Job[registration.Registration]:
+        """`kind` is "rigid" or "affine"; with `brain`, only the brain drives it. Neither input is changed."""
+
+        def steps() -> Steps[registration.Registration]:
+            found = yield from registration.register(fixed, moving, kind, brain)
+            if show:
+                yield from showing.open_layout(views.PAIR, [fixed, found.volume], fixed, self.settings)
+                views.overlay(showing.SOURCE_VIEW, found.volume, 0.5)
+            return found
+
+        return self.runner.start(steps())
+
+    def compare(
+        self,
+        result: VolumeNode,
+        acquired: VolumeNode,
+        alignment: str | slicer.vtkMRMLTransformNode = "rigid",
+        *,
+        regions: slicer.vtkMRMLNode | None = None,
+        brain: bool = False,
+        absolute: bool = False,
+        force: bool = False,
+        show: bool = True,
+    ) -> Job[comparison.Comparison]:
+        """`alignment` is "rigid", "affine", "aligned", or a transform that moves `acquired` onto `result`. `regions`
+        is a segmentation or a label map. Another patient or contrast raises `Doubt`, unless forced."""
+        steps = comparison.compare(result, acquired, alignment, regions, brain, force)
+        return self.runner.start(self._showing_comparison(steps, absolute) if show else steps)
+
+    def check_cycle(
+        self,
+        result: VolumeNode,
+        model: str | Path | None = None,
+        *,
+        device: str = "auto",
+        absolute: bool = False,
+        show: bool = True,
+    ) -> Job[comparison.Comparison]:
+        """Take a result back through its model's reverse generator, and compare that with the source."""
+        steps = comparison.check_cycle(result, model, device)
+        return self.runner.start(self._showing_comparison(steps, absolute) if show else steps)
+
+    def prepare_study(
+        self,
+        folder: str | Path,
+        datasets: Sequence[str | Path] = (),
+        models: Sequence[str | Path] = (catalogue.DEFAULT_MODEL,),
+        *,
+        device: str = "auto",
+        **options: int,
+    ) -> Job[Path]:
+        """Write a blinded reader study, of the datasets' pairs or else of the results compared in this scene.
+        The options are `seed`, `detections` and `ratings`. `mrsynth.evaluation.study.Study` opens it."""
+        return self.runner.start(reader_study.prepare(Path(folder).absolute(), datasets, models, device, options))
+
+    def show_trial(self, trial: Trial) -> Job[None]:
+        return self.runner.start(reader_study.show_trial(trial, self.settings))
+
+    def close_trial(self) -> None:
+        reader_study.remove_trial()
+        self.restore_layout()
+
+    def show_comparison(self, result: VolumeNode, absolute: bool = False) -> Job[None]:
+        """Source, result, acquired scan and difference, with the table and the plot."""
+        return self.runner.start(showing.show_comparison(result, absolute, self.settings))
+
     def show_result(self, result: VolumeNode) -> Job[None]:
         """Source and result side by side, in linked views."""
         return self.runner.start(showing.show_result(result, self.settings))
@@ -88,3 +158,8 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
 
     def restore_layout(self) -> None:
         showing.restore_layout(self.settings)
+
+    def _showing_comparison(self, steps: Steps[comparison.Comparison], absolute: bool) -> Steps[comparison.Comparison]:
+        found = yield from steps
+        yield from showing.show_comparison(found.synthetic, absolute, self.settings)
+        return found

@@ -93,6 +93,7 @@ class Host:
         self.dialogs, self.installers = Dialogs(), Installers()
         self.dicom_files = {}  # the DICOM database: SOP instance UID to file
         self.exceptions, self._modules, self._panels = [], {}, []
+        atexit.register(self.application.aboutToQuit.emit)
         self._complete_slicer()
         self.take_errors()  # slicer-core has no colour files, and says so
 

@@ -22,13 +22,6 @@ def draw_panel(widget, width=430):
     return Image.frombytes("RGBX", (picture.width(), picture.height()), bytes(picture.constBits())).convert("RGB")
 
 
-def slice_pixels(name):
-    """What a view shows, blended by the real slice logic: rows from the top, RGB."""
-    logic = slicer.app.layoutManager().sliceWidget(name).sliceLogic()
-    logic.GetBlend().Update()
-    return _pixels(logic.GetBlend().GetOutput())
-
-
 def draw_view(host, name):
     """Needs offscreen OpenGL (EGL), for the legends."""
     logic = slicer.app.layoutManager().sliceWidget(name).sliceLogic()
@@ -37,25 +30,18 @@ def draw_view(host, name):
     window.SetOffScreenRendering(True)
     window.SetSize(view.GetDimensions()[:2])
     window.AddRenderer(renderer)
-    vtk.vtkRenderWindowInteractor().SetRenderWindow(window)
     mapper.SetInputConnection(logic.GetImageDataConnection())
     mapper.SetColorWindow(255)
     mapper.SetColorLevel(127.5)
     actor.SetMapper(mapper)
     renderer.AddViewProp(actor)
-    group, legends = slicer.vtkMRMLDisplayableManagerGroup(), slicer.vtkMRMLColorLegendDisplayableManager()
-    legends.SetMRMLApplicationLogic(host.scene.application_logic)
-    group.SetRenderer(renderer)
-    group.AddDisplayableManager(legends)
-    group.SetMRMLDisplayableNode(view)
-    for legend in slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode"):
-        legends.OnMRMLSceneNodeAdded(legend) if hasattr(legends, "OnMRMLSceneNodeAdded") else legend.Modified()
+    for legend in host.layout_manager.legends(name):
+        renderer.AddViewProp(legend)
     window.Render()
     grabber = vtk.vtkWindowToImageFilter()
     grabber.SetInput(window)
     grabber.ReadFrontBufferOff()
     grabber.Update()
-    group.SetMRMLDisplayableNode(None)
     return titled(Image.fromarray(_pixels(grabber.GetOutput())), view.GetLayoutLabel(), view.GetLayoutColor())
 
 

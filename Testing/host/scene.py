@@ -56,13 +56,29 @@ def _remove_item(scene, _event, node):
             hierarchy.RemoveItem(item, False, False)
 
 
+class _Legends:
+    """The real manager of a view's colour legends, in a window that is never drawn."""
+
+    def __init__(self, view, application_logic):
+        self._window, renderer = vtk.vtkGenericOpenGLRenderWindow(), vtk.vtkRenderer()
+        self._window.AddRenderer(renderer)
+        self._interactor = vtk.vtkGenericRenderWindowInteractor()
+        self._interactor.SetRenderWindow(self._window)
+        self.manager = slicer.vtkMRMLColorLegendDisplayableManager()
+        self.manager.SetMRMLApplicationLogic(application_logic)
+        self._group = slicer.vtkMRMLDisplayableManagerGroup()
+        self._group.SetRenderer(renderer)
+        self._group.AddDisplayableManager(self.manager)
+        self._group.SetMRMLDisplayableNode(view)
+
+
 class LayoutManager:
     """Libs/MRML/Widgets/qMRMLLayoutManager.h, over the real layout logic and one real slice logic a view."""
 
-    __slots__ = ("_layout_logic", "_scene", "_slice_logics")
+    __slots__ = ("_layout_logic", "_legends", "_scene", "_slice_logics")
 
     def __init__(self, scene):
-        self._scene, self._slice_logics = scene, {}
+        self._scene, self._slice_logics, self._legends = scene, {}, {}
         self._layout_logic = slicer.vtkMRMLLayoutLogic()
         self._layout_logic.SetMRMLScene(scene.scene)
         scene.application_logic.SetSliceLogics(vtk.vtkCollection())
@@ -84,9 +100,19 @@ class LayoutManager:
                 logic.SetMRMLScene(self._scene.scene)
                 logic.SetSliceNode(node)
                 self._scene.application_logic.GetSliceLogics().AddItem(logic)
+                self._legends[name] = _Legends(node, self._scene.application_logic)
             self._slice_logics[name].ResizeSliceNode(VIEW_SIZE, VIEW_SIZE)
 
     def sliceWidget(self, name, /):  # Q_INVOKABLE; None for a view that no layout has shown yet
         logic = self._slice_logics.get(name)
         # Libs/MRML/Widgets/qMRMLSliceWidget.h: Q_INVOKABLE vtkMRMLSliceLogic* sliceLogic()
         return logic and SimpleNamespace(sliceLogic=lambda: logic)
+
+    def legends(self, name):
+        """For tests alone: the actors of the legends that a view shows."""
+        nodes = slicer.util.getNodesByClass("vtkMRMLColorLegendDisplayNode")
+        return [
+            actor
+            for actor in map(self._legends[name].manager.GetColorLegendActor, nodes)
+            if actor and actor.GetVisibility()
+        ]

@@ -33,6 +33,8 @@ MEMBERS = {
     QtWidgets.QPushButton: "",
     QtWidgets.QCheckBox: "",
     QtWidgets.QComboBox: "addItem clear findData itemData itemText currentIndexChanged(int)",
+    QtWidgets.QListWidget: "addItem clear item selectedItems itemSelectionChanged()",
+    QtWidgets.QListWidgetItem: "text setSelected",
     QtWidgets.QSlider: "valueChanged(int)",
     QtWidgets.QSpinBox: "valueChanged(int)",
     QtWidgets.QLineEdit: "textChanged(QString)",
@@ -42,6 +44,7 @@ CONSTANTS = {
     | {"TextSelectableByMouse": "TextInteractionFlag"},
     "QProcess": {"NotRunning": "ProcessState", "Running": "ProcessState", "FailedToStart": "ProcessError"}
     | {"NormalExit": "ExitStatus", "CrashExit": "ExitStatus", "MergedChannels": "ProcessChannelMode"},
+    "QAbstractItemView": {"MultiSelection": "SelectionMode"},
     "QMessageBox": dict.fromkeys(("Ok", "Cancel", "Yes", "No"), "StandardButton")
     | dict.fromkeys(("Question", "Information", "Warning", "Critical"), "Icon"),
 }

@@ -14,3 +14,10 @@ def synthesize(panel, source, model="tiny"):
     panel.synthesis.select_model(model)
     panel.refresh()
     return click(panel.synthesis.button, panel.synthesis.activity)
+
+
+def compare(panel, acquired, alignment="rigid"):
+    section = panel.compare
+    section.acquired.setCurrentNode(acquired)
+    section.alignment.currentIndex = section.alignment.findData(alignment)
+    return click(section.button, section.activity)

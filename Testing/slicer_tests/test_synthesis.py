@@ -172,7 +172,7 @@ def test_the_fitting_model_is_preselected(host, panel, user_models):
 
 def test_a_click_before_the_suggestion_uses_the_suggested_model(host, panel, user_models):
     identity_model(user_models / "mr.safetensors", "t1", "t2")
-    panel.synthesis.list_models()
+    panel.list_models()
     panel.synthesis.select_model("tiny")
     loading.add_phantom("t1")
     panel.refresh()
@@ -220,9 +220,10 @@ def test_expected_error_overlay(host, panel):
     panel.result.overlay.click()
     host.wait_until(lambda: views.layers(1).GetForegroundVolumeID() == error.GetID())
     assert panel.result.overlay.checked and not np.array_equal(drawn(1), plain)
-    assert slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(error).GetVisibility()
+    assert [actor.GetTitle() for actor in host.layout_manager.legends(views.VIEWS[1])] == ["Expected error"]
     panel.result.overlay.click()
     host.wait_until(lambda: not views.layers(1).GetForegroundVolumeID())
+    assert not host.layout_manager.legends(views.VIEWS[1])
     panel.advanced.expected_error.checked = False
     synthesize(panel, panel.synthesis.input.currentNode())
     assert not panel.result.overlay.enabled and "no expected error" in panel.result.overlay.toolTip

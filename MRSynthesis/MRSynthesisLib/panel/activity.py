@@ -1,13 +1,14 @@
 """A section's progress bar, Cancel button and last message."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import qt
 from slicer.i18n import tr as _
 
 from mrsynth.errors import MRSynthError, describe
+from mrsynth.models.description import ModelInfo
 from mrsynth.worker.messages import Doubt
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.logic import MRSynthesisLogic
@@ -23,6 +24,8 @@ class Shared:
     logic: MRSynthesisLogic
     memory: Memory
     refresh: Callable[[], None]
+    list_models: Callable[[], None]
+    models: dict[str, ModelInfo] = field(default_factory=dict)
     busy: str = ""  # while a job of the panel runs, the reason to give for a disabled button
 
 
@@ -31,6 +34,7 @@ class Activity:
         """`anyway` is the text of the button that overrides a doubt."""
         self.job: Job | None = None  # the last one started
         self._shared = shared
+        self._choices: tuple[object, ...] = ()
         self._retry: Callable[[], object] = lambda: None
         self.bar = qt.QProgressBar()
         self.cancel = controls.Button(_("Cancel"), _("Stop the work. Nothing is kept."), self._cancel)
@@ -46,9 +50,12 @@ class Activity:
         self._retry = lambda: self._run(start, finish, force=True)
         self._run(start, finish, force=False)
 
-    def clear(self) -> None:
-        """Withdraw a message, and the offer to go on, when they no longer apply."""
-        self.tell("")
+    def concerns(self, *choices: object) -> None:
+        """Name what the section's controls now hold. A doubt is withdrawn once they differ from what was doubted."""
+        if not self._shared.busy:
+            if choices != self._choices and self.job and isinstance(self.job.error, Doubt):
+                self.tell("")
+            self._choices = choices
 
     def tell(self, text: str, style: str = "") -> None:
         self.message.styleSheet = style
@@ -65,7 +72,7 @@ class Activity:
         if self._shared.busy:
             return
         self.job = None
-        self.clear()
+        self.tell("")
         self._set_busy(True)  # already now: installing keeps the event loop turning
         try:
             self._shared.logic.install_packages()
@@ -82,11 +89,14 @@ class Activity:
         self.bar.value, self.bar.format = round(100 * job.share), job.step or _("Starting")
         self._progress.visible = not job.done
         if job.done:
-            self._set_busy(False)
-            if job.error:
-                self.fail(job.error)
-            else:
+            try:
                 self.tell("\n".join(filter(None, [finish(job.wait()), *job.notices])))
+            except Exception as error:
+                if error is not job.error and not isinstance(error, MRSynthError):
+                    raise
+                self.fail(error)
+            finally:
+                self._set_busy(False)
 
     def _set_busy(self, busy: bool) -> None:
         self._shared.busy = _("Wait for the work that is running, or cancel it.") if busy else ""

@@ -32,6 +32,15 @@ def row(first: qt.QWidget, *others: qt.QWidget, even: bool = False) -> qt.QWidge
     return widget
 
 
+def subform(form: qt.QFormLayout) -> tuple[qt.QWidget, qt.QFormLayout]:
+    """Rows that are shown and hidden together."""
+    widget = qt.QWidget()
+    inner = qt.QFormLayout(widget)
+    inner.setContentsMargins(0, 0, 0, 0)
+    form.addRow(widget)
+    return widget, inner
+
+
 def show_row(form: qt.QFormLayout, field: qt.QWidget, visible: bool) -> None:
     field.visible = form.labelForField(field).visible = visible
 
@@ -92,6 +101,13 @@ def choice(tip: str, options: Mapping[str, str]) -> qt.QComboBox:
     box.toolTip = tip
     for value, text in options.items():
         box.addItem(text, value)
+    return box
+
+
+def number(tip: str, value: int, unit: str = "") -> qt.QSpinBox:
+    box = qt.QSpinBox()
+    box.toolTip, box.suffix, box.maximum = tip, unit, 9999
+    box.value = value
     return box
 
 

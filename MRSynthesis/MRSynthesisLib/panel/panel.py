@@ -14,8 +14,11 @@ from MRSynthesisLib.logic import MRSynthesisLogic
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.activity import Shared
 from MRSynthesisLib.panel.advanced_section import AdvancedSection
+from MRSynthesisLib.panel.compare_section import CompareSection
 from MRSynthesisLib.panel.memory import Memory
+from MRSynthesisLib.panel.register_section import RegisterSection
 from MRSynthesisLib.panel.result_section import ResultSection
+from MRSynthesisLib.panel.study_section import StudySection
 from MRSynthesisLib.panel.synthesis_section import SynthesisSection
 
 GLANCE_MS = 1000
@@ -24,7 +27,7 @@ GLANCE_MS = 1000
 class Panel(slicer.util.VTKObservationMixin):
     def __init__(self, logic: MRSynthesisLogic, layout: qt.QLayout) -> None:
         super().__init__()
-        self._shared = shared = Shared(logic, Memory(logic.settings, self.refresh), self.refresh)
+        self._shared = shared = Shared(logic, Memory(logic.settings, self.refresh), self.refresh, self.list_models)
         self._entered = False
         self._models_changed_at = 0
         self._lacks_packages = True
@@ -41,9 +44,13 @@ class Panel(slicer.util.VTKObservationMixin):
         self.advanced = AdvancedSection(shared)
         self.synthesis = SynthesisSection(shared, layout, self.advanced, self._select_result)
         self.result = ResultSection(shared, layout)
+        self.compare = CompareSection(shared, layout, self.result.selector, self.advanced)
+        self.register = RegisterSection(shared, layout, self.advanced)
+        self.study = StudySection(shared, layout, self.advanced)
         self.advanced.add_to(layout)
         layout.addStretch(1)
-        self._sections = (self.synthesis, self.result)
+        self._sections = (self.synthesis, self.result, self.compare, self.register, self.study)
+        self.list_models()
         self._watch()
         shared.memory.restore()
 
@@ -68,6 +75,7 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def close(self) -> None:
         self.exit()
+        self.study.trials.close()
         self._soon.stop()
         self.removeObservers()
         self._shared.memory.paused = True
@@ -79,6 +87,11 @@ class Panel(slicer.util.VTKObservationMixin):
             controls.say(self.problem, self._problem())
             for section in self._sections:
                 section.refresh()
+
+    def list_models(self) -> None:
+        self._shared.models = {model.name: model for model in self._shared.logic.models()}
+        self.synthesis.list_models()
+        self.study.list_models()
 
     def _problem(self) -> str:
         try:
@@ -95,7 +108,7 @@ class Panel(slicer.util.VTKObservationMixin):
         with suppress(OSError):  # there is no folder until the user has a model
             if (changed_at := user_folder().stat().st_mtime_ns) != self._models_changed_at:
                 self._models_changed_at = changed_at
-                self.synthesis.list_models()
+                self.list_models()
         self.refresh()
 
     def _on_batch_start(self, _scene: vtk.vtkObject, _event: str) -> None:

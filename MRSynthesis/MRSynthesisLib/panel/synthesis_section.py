@@ -29,15 +29,12 @@ class SynthesisSection:
         on_result: Callable[[slicer.vtkMRMLScalarVolumeNode], None],
     ) -> None:
         self._shared, self._advanced, self._on_result = shared, advanced, on_result
-        self._models: dict[str, ModelInfo] = {}
-        self._asked: tuple[object, ...] = ()  # the choices that the last message is about
         self.suggestion: Job | None = None
         self._suggesting_for: slicer.vtkMRMLNode | None = None
         self._build(controls.section(layout, _("Synthesis"), collapsed=False)[1])
         self.card = controls.label()
         self.card.textFormat = qt.Qt.RichText
         controls.section(layout, _("Model card"), collapsed=True)[1].addRow(self.card)
-        self.list_models()
 
     def _build(self, form: qt.QFormLayout) -> None:
         memory = self._shared.memory
@@ -66,11 +63,10 @@ class SynthesisSection:
         self.activity = Activity(self._shared, form, _("Synthesize anyway"))
 
     def list_models(self) -> None:
-        self._models = {model.name: model for model in self._shared.logic.models()}
         chosen = self.model.currentData or ""
         self.model.blockSignals(True)
         self.model.clear()
-        for name, model in self._models.items():
+        for name, model in self._shared.models.items():
             self.model.addItem(f"{model.description.direction}  ({name})", name)
         self.model.currentIndex = max(0, self.model.findData(chosen))
         self.model.blockSignals(False)
@@ -80,7 +76,7 @@ class SynthesisSection:
         self._on_model_chosen()
 
     def refresh(self) -> None:
-        source, model = self.input.currentNode(), self._models.get(self.model.currentData)
+        source, model = self.input.currentNode(), self._shared.models.get(self.model.currentData)
         if source and self.output.currentNode() is source:
             self.output.setCurrentNode(None)  # or the selector would move on to another result
         self.output.sortFilterProxyModel().hiddenNodeIDs = [source.GetID()] if source else []
@@ -92,14 +88,9 @@ class SynthesisSection:
             not has_image(source) and _("The input holds no image."),
             not model and _("Add a model."),
         )
-        if self._asked and self._asked != self._choices() and not self._shared.busy:
-            self._asked = ()
-            self.activity.clear()
+        self.activity.concerns(source, self.model.currentData)
         if has_image(source) and source not in (self._chosen_for(), self._suggesting_for):
             self._suggest(source)
-
-    def _choices(self) -> tuple[object, ...]:
-        return self.input.currentNode(), self.model.currentData, self.output.currentNode()
 
     def _chosen_for(self) -> slicer.vtkMRMLNode | None:
         return self._shared.logic.settings.get_node(CHOSEN_FOR)
@@ -124,7 +115,7 @@ class SynthesisSection:
         try:
             if path:
                 model = self._shared.logic.add_model(path)
-                self.list_models()
+                self._shared.list_models()
                 self.select_model(model.name)
                 self._shared.refresh()
         except (MRSynthError, OSError) as error:
@@ -135,7 +126,7 @@ class SynthesisSection:
             source, model, output = self.input.currentNode(), self.model.currentData, self.output.currentNode()
             # A click that comes before the suggestion gets the model that will be suggested.
             undecided = self.suggestion and not self.suggestion.done and source is not self._chosen_for()
-            job = self._shared.logic.synthesize(
+            return self._shared.logic.synthesize(
                 source,
                 None if undecided else model,
                 output,
@@ -143,8 +134,6 @@ class SynthesisSection:
                 expected_error=self._advanced.expected_error.checked,
                 force=force,
             )
-            job.watch(lambda: setattr(self, "_asked", (source, self.model.currentData, output) if job.error else ()))
-            return job
 
         self.activity.run(start, self._on_result)
 

@@ -1,7 +1,10 @@
 """Windows, colours and legends."""
 
+import numpy as np
 import slicer
+import vtk
 
+from MRSynthesisLib.scene import tags
 from MRSynthesisLib.scene.nodes import bright_level
 
 BRAIN_WINDOW_HU = (0, 80)
@@ -37,6 +40,19 @@ def show_as_map(node: slicer.vtkMRMLScalarVolumeNode, title: str, top: float, si
     legend.SetTitleText(title)
     legend.SetLabelFormat("%.0f")
     legend.SetVisibility(True)
+
+
+def share_window(synthetic: slicer.vtkMRMLScalarVolumeNode, acquired: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """From now on, a change of either's window changes the other's."""
+    for node in (synthetic, acquired):
+        node.GetDisplayNode().AddObserver(vtk.vtkCommand.ModifiedEvent, _pass_window_on)
+
+
+def _pass_window_on(changed: slicer.vtkMRMLScalarVolumeDisplayNode, _event: str) -> None:
+    if node := changed.GetDisplayableNode():
+        other = node.GetNodeReference(tags.ACQUIRED) or node.GetNodeReference(tags.OWNER)
+        if other and other.GetDisplayNode() and not np.allclose(window_of(other), window_of(node)):
+            set_window(other, *window_of(node))
 
 
 def _colour_node(name: str) -> slicer.vtkMRMLProceduralColorNode:

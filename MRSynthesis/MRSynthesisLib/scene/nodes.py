@@ -19,6 +19,8 @@ def add_volume(
     """Add a volume, or refill `node`. With `same_grid` it takes the matrix and parent transform of `beside`;
     otherwise it lies in world coordinates."""
     node = node or slicer.vtkMRMLScalarVolumeNode()
+    if received.provenance and not name.startswith(tags.PREFIX):
+        name = f"{tags.PREFIX} {name}"
     with slicer.util.NodeModify(node):
         if received.provenance:
             tags.mark(node, received.provenance)
@@ -29,6 +31,14 @@ def add_volume(
     node.CreateDefaultDisplayNodes()
     if received.provenance:
         tags.describe_series(node, received.provenance)
+    return node
+
+
+def add_resampled(received: Received, name: str, original: slicer.vtkMRMLVolumeNode) -> slicer.vtkMRMLScalarVolumeNode:
+    """Add a moved copy of a volume, in its study. It keeps the modality, or Slicer's export would call it a CT."""
+    node, hierarchy = add_volume(received, name, original), slicer.mrmlScene.GetSubjectHierarchyNode()
+    if modality := hierarchy.GetItemAttribute(hierarchy.GetItemByDataNode(original), "DICOM.Modality"):
+        hierarchy.SetItemAttribute(hierarchy.GetItemByDataNode(node), "DICOM.Modality", modality)
     return node
 
 
@@ -52,6 +62,9 @@ def remove_attached(node: slicer.vtkMRMLNode, roles: tuple[str, ...]) -> None:
         node.RemoveNodeReferenceIDs(role)
         # A copy of a result keeps its references, but does not own what they point to.
         if attached and attached.GetNodeReference(tags.OWNER) is node:
+            remove_attached(attached, tags.ALL_ROLES)
+            for at in reversed(range(attached.GetNumberOfNodeReferences("display"))):  # Slicer would leave a legend
+                slicer.mrmlScene.RemoveNode(attached.GetNthNodeReference("display", at))
             slicer.mrmlScene.RemoveNode(attached)
 
 

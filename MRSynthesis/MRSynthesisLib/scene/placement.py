@@ -23,15 +23,9 @@ class Placement:
 
     @classmethod
     def of(cls, node: slicer.vtkMRMLVolumeNode, then: slicer.vtkMRMLTransformNode | None = None) -> "Placement":
-        """`then` is one more transform to apply, unless the volume is under it already."""
         if not has_image(node):
             raise MRSynthError(_("Choose a volume of the scene that holds one grey image."))
-        to_world = world_transform(node.GetParentTransformNode())
-        parent = node.GetParentTransformNode()
-        if then and not (parent and (parent is then or parent.IsTransformNodeMyParent(then))):
-            to_world.PostMultiply()
-            to_world.Concatenate(world_transform(then))
-        return cls(slicer.util.arrayFromVolume(node), matrix_of(node), to_world)
+        return cls(slicer.util.arrayFromVolume(node), matrix_of(node), to_world(node, then))
 
     def thinned(self, most: int) -> "Placement":
         """Every n-th voxel, so that no axis has more than `most`."""
@@ -86,10 +80,17 @@ def matrix_of(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:
     return slicer.util.arrayFromVTKMatrix(matrix)
 
 
-def world_transform(transform_node: slicer.vtkMRMLTransformNode | None) -> vtk.vtkGeneralTransform:
-    transform = vtk.vtkGeneralTransform()
-    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(transform_node, None, transform)
-    return transform
+def to_world(
+    node: slicer.vtkMRMLTransformableNode, then: slicer.vtkMRMLTransformNode | None
+) -> vtk.vtkGeneralTransform:
+    """`then` is one more transform to apply, unless the node is under it already."""
+    parent, whole = node.GetParentTransformNode(), vtk.vtkGeneralTransform()
+    applied = then and parent and (parent is then or parent.IsTransformNodeMyParent(then))
+    whole.PostMultiply()
+    for transform_node in (parent, None if applied else then):
+        slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(transform_node, None, part := vtk.vtkGeneralTransform())
+        whole.Concatenate(part)
+    return whole
 
 
 def lattice(i: np.typing.ArrayLike, j: np.typing.ArrayLike, k: np.typing.ArrayLike) -> np.ndarray:

@@ -19,10 +19,14 @@ METRICS = "MRSynthesis.Metrics"
 SLICE_ERRORS = "MRSynthesis.SliceErrors"
 PLOT_SERIES = "MRSynthesis.PlotSeries"
 PLOT = "MRSynthesis.Plot"
-CYCLE = "MRSynthesis.Cycle"
-CYCLE_DIFFERENCE = "MRSynthesis.CycleDifference"
+CYCLE = "MRSynthesis.Cycle"  # the source as rebuilt from the synthetic image, with a comparison of its own
 COMPARISON_ROLES = (ACQUIRED, DIFFERENCE, ABSOLUTE_DIFFERENCE, METRICS, PLOT, PLOT_SERIES, SLICE_ERRORS)
-CYCLE_ROLES = (CYCLE, CYCLE_DIFFERENCE)
+ALL_ROLES = (EXPECTED_ERROR, CYCLE, *COMPARISON_ROLES)
+
+# What the last comparison was given. A reader study takes its cases from these.
+COMPARED_WITH = "MRSynthesis.ComparedWith"
+GIVEN_TRANSFORM = "MRSynthesis.GivenTransform"
+ALIGNMENT = "MRSynthesis.Alignment"
 
 
 def provenance(node: slicer.vtkMRMLNode | None) -> Provenance | None:

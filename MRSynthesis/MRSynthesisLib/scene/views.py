@@ -16,7 +16,7 @@ VIEW_GROUP = 71  # only views of one group follow each other
 TABLE_VIEW, PLOT_VIEW = "MRSynthesisTable", "MRSynthesisPlot"
 LABEL_LENGTH = 32
 
-PAIR, TRIPLE, SQUARE, COMPARISON = range(7101, 7105)  # Slicer's own layouts lie below 100
+PAIR, TRIPLE, COMPARISON = range(7101, 7104)  # Slicer's own layouts lie below 100
 
 
 def _slice(index: int) -> str:
@@ -41,7 +41,6 @@ _FIGURES = _box("vertical", _figure("Table", TABLE_VIEW, "T"), _figure("Plot", P
 LAYOUTS = {
     PAIR: _box("horizontal", _slice(0), _slice(1)),
     TRIPLE: _box("horizontal", _slice(0), _slice(1), _slice(2)),
-    SQUARE: _SQUARE,
     COMPARISON: _box("horizontal", _SQUARE, _FIGURES, sizes=(640, 360)),
 }
 
@@ -71,9 +70,9 @@ def show(
     register_layouts()
     manager.setLayout(layout)
     logics = [manager.sliceWidget(name).sliceLogic() for name in VIEWS[: len(volumes)]]
-    for logic, volume in zip(logics, volumes, strict=True):
+    for index, logic in enumerate(logics):
         logic.GetSliceNode().SetViewGroup(VIEW_GROUP)
-        _fill(logic.GetSliceCompositeNode(), volume)
+        fill(index, volumes[index])
     yield None  # the views get their size
     if has_image(along):
         placement = Placement.of(along)
@@ -102,7 +101,7 @@ def _aim(view: slicer.vtkMRMLSliceNode, placement: Placement) -> None:
         pixels = np.array(view.GetDimensions()[:2])
         mm = np.abs(steps.T @ plane[:3, :2] * size[:, None]).max(axis=0)
         view.SetXYZOrigin(0, 0, 0)
-        view.SetFieldOfView(*(pixels * (mm / pixels).max()), view.GetFieldOfView()[2])
+        view.SetFieldOfView(*(pixels * (mm / pixels).max()), np.abs(normal @ steps).max())
         view.UpdateMatrices()
 
 
@@ -127,9 +126,12 @@ def overlay(index: int, volume: slicer.vtkMRMLVolumeNode | None, opacity: float)
     if composite := layers(index):
         composite.SetForegroundVolumeID(volume and volume.GetID())
         composite.SetForegroundOpacity(opacity)
+        _announce(composite)
 
 
-def _fill(composite: slicer.vtkMRMLSliceCompositeNode, volume: slicer.vtkMRMLVolumeNode | None) -> None:
+def fill(index: int, volume: slicer.vtkMRMLVolumeNode | None) -> None:
+    if not (composite := layers(index)):
+        return
     if composite.GetLayoutName() not in _labelled:
         _labelled.add(composite.GetLayoutName())
         composite.AddObserver(vtk.vtkCommand.ModifiedEvent, _relabel)
@@ -139,13 +141,26 @@ def _fill(composite: slicer.vtkMRMLSliceCompositeNode, volume: slicer.vtkMRMLVol
         composite.SetLabelVolumeID(None)
         composite.SetLinkedControl(True)
         composite.SetHotLinkedControl(True)
-        composite.Modified()
+    _announce(composite)
+
+
+def _announce(composite: slicer.vtkMRMLSliceCompositeNode) -> None:
+    """Colour legends come and go only with a change that is flagged as one of layers.
+
+    The slice logic's own way to flag it would also copy the layers to every linked view.
+    """
+    composite.SetInteractionFlags(composite.BackgroundVolumeFlag | composite.ForegroundVolumeFlag)
+    composite.Modified()
+    composite.SetInteractionFlags(0)
 
 
 def _relabel(composite: slicer.vtkMRMLSliceCompositeNode, _event: str) -> None:
     """A view's title bar names its volume, also after the user picks another: corner text can be switched off."""
     view = slicer.mrmlScene.GetSingletonNode(composite.GetLayoutName(), "vtkMRMLSliceNode")
     volume = slicer.mrmlScene.GetNodeByID(composite.GetBackgroundVolumeID() or "")
+    over = composite.GetForegroundOpacity() and slicer.mrmlScene.GetNodeByID(composite.GetForegroundVolumeID() or "")
+    if tags.provenance(over or None) and not tags.provenance(volume):
+        volume = over
     label = (volume.GetName() or "") if volume else ""
     if tags.provenance(volume) and not label.startswith(tags.PREFIX):
         label = f"{tags.PREFIX} {label}"

@@ -7,6 +7,7 @@ from mrsynth.errors import MRSynthError
 from MRSynthesisLib.scene import display, tags, views
 from MRSynthesisLib.scene.settings import Settings
 from MRSynthesisLib.steps import Steps
+from MRSynthesisLib.work.comparison import add_absolute_difference
 
 PREVIOUS_LAYOUT = "PreviousLayout"
 OVERLAY_OPACITY = 0.6
@@ -24,6 +25,20 @@ def show_expected_error(result: slicer.vtkMRMLScalarVolumeNode, visible: bool, s
     if visible and not views.shows(SYNTHETIC_VIEW, result):
         yield from show_result(result, settings)
     views.overlay(SYNTHETIC_VIEW, error if visible else None, OVERLAY_OPACITY)
+
+
+def show_comparison(result: slicer.vtkMRMLScalarVolumeNode, absolute: bool, settings: Settings) -> Steps[None]:
+    acquired, difference = (result.GetNodeReference(role) for role in (tags.ACQUIRED, tags.DIFFERENCE))
+    if not (acquired and difference):
+        raise MRSynthError(_("This result has not been compared yet."))
+    if absolute:
+        difference = result.GetNodeReference(tags.ABSOLUTE_DIFFERENCE) or (yield from add_absolute_difference(result))
+    if views.current_layout() == views.COMPARISON and views.shows(ACQUIRED_VIEW, acquired):
+        views.fill(DIFFERENCE_VIEW, difference)  # the user's slice and zoom stay
+        return
+    yield from open_layout(views.COMPARISON, [source_of(result), result, acquired, difference], result, settings)
+    views.show_figures(result.GetNodeReference(tags.METRICS), result.GetNodeReference(tags.PLOT))
+    display.share_window(result, acquired)
 
 
 def source_of(result: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLScalarVolumeNode | None:

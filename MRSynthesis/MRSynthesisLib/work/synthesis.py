@@ -54,7 +54,8 @@ def synthesize(
     check_unchanged(source, placement)
     _check_output(output, source)
     if output:
-        nodes.remove_attached(output, (tags.EXPECTED_ERROR, *tags.COMPARISON_ROLES, *tags.CYCLE_ROLES))
+        nodes.remove_attached(output, tags.ALL_ROLES)
+        output.RemoveNodeReferenceIDs(tags.COMPARED_WITH)
         output.SetAndObserveStorageNodeID(None)  # saving must not offer the file of the earlier result
     result = add_on_grid(image, source, output)
     result.SetAttribute(tags.SOURCE_CONTRAST, info.description.source)

@@ -15,7 +15,7 @@ def load(volume: Volume) -> sitk.Image:
     image = sitk.GetImageFromArray(np.memmap(volume.path, volume.dtype, "r", shape=tuple(volume.shape)))
     Path(volume.path).unlink()
     if volume.lookup:
-        image = _unwarp(image, np.load(volume.lookup), volume.lookup_stride)
+        image = _unwarp(image, volume)
     matrix = np.array(volume.ijk_to_lps)
     spacing = np.linalg.norm(matrix[:3, :3], axis=0)
     image.SetSpacing(spacing.tolist())
@@ -38,8 +38,9 @@ def store(image: sitk.Image, folder: Path) -> Volume:
     return Volume(str(path), voxels.dtype.str, voxels.shape, matrix.tolist(), mark.to_json() if mark else "")
 
 
-def _unwarp(stored: sitk.Image, lookup: np.ndarray, stride: int) -> sitk.Image:
+def _unwarp(stored: sitk.Image, volume: Volume) -> sitk.Image:
     """Both grids have unit spacing here, so that points are indices."""
+    lookup, stride = np.load(volume.lookup), volume.lookup_stride
     lattice = np.moveaxis(np.indices(lookup.shape[:3])[::-1], 0, -1) * (stride, stride, 1)
     field = sitk.GetImageFromArray(lookup - lattice, isVector=True)
     field.SetSpacing((stride, stride, 1))
@@ -47,7 +48,7 @@ def _unwarp(stored: sitk.Image, lookup: np.ndarray, stride: int) -> sitk.Image:
         stored,
         (*stored.GetSize()[:2], len(lookup)),
         sitk.DisplacementFieldTransform(field),
-        sitk.sitkLinear,
-        defaultPixelValue=float(sitk.GetArrayViewFromImage(stored).min()),
-        outputPixelType=sitk.sitkFloat32,
+        sitk.sitkNearestNeighbor if volume.is_mask else sitk.sitkLinear,
+        defaultPixelValue=0 if volume.is_mask else float(sitk.GetArrayViewFromImage(stored).min()),
+        outputPixelType=stored.GetPixelID() if volume.is_mask else sitk.sitkFloat32,
     )

@@ -34,10 +34,13 @@ class Volume:
     # (I, J, K) of each voxel of a regular grid, for all its slices and every `lookup_stride`-th row and column.
     lookup: str = ""
     lookup_stride: int = 1
+    is_mask: bool = False  # is not interpolated
 
 
 def encode(message: dict[str, Any], to_volume: Callable[[Any], Volume] = lambda volume: volume) -> bytes:
     def convert(value: Any) -> Any:
+        if hasattr(value, "item"):  # a numpy scalar
+            return value.item()
         return os.fspath(value) if isinstance(value, os.PathLike) else {VOLUME_KEY: asdict(to_volume(value))}
 
     return json.dumps(message, default=convert).encode() + b"\n"

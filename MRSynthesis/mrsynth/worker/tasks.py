@@ -16,9 +16,11 @@ from mrsynth.progress import Progress
 from mrsynth.synthesis.suitability import Unsuitable, best_model
 from mrsynth.volumes import files
 from mrsynth.volumes.checks import checked_values
+from mrsynth.volumes.provenance import provenance_of
 from mrsynth.worker.messages import Doubt
 
 if TYPE_CHECKING:
+    from mrsynth.evaluation.comparison import Comparison
     from mrsynth.synthesis.synthesizer import Synthesizer
 
 SAME_PLACE_MM = 0.1
@@ -56,6 +58,11 @@ def synthesize_files(inputs: list[str], progress: Progress, **options: Any) -> l
 
 
 @task
+def save(image: sitk.Image, destination: str, progress: Progress) -> None:
+    files.write_volume(image, Path(destination))
+
+
+@task
 def export(
     image: sitk.Image, destination: str, source_files: list[str], corners: list[list[float]], progress: Progress
 ) -> dict[str, bool]:
@@ -75,6 +82,90 @@ def export(
     in_place = bool(frames) and np.linalg.norm(scanned - corners, axis=2).min(axis=0).max() < SAME_PLACE_MM
     write_dicom(image, path, sources if frames else (), moved=not in_place)
     return {"has_patient": bool(frames), "in_place": bool(in_place)}
+
+
+@task
+def register(fixed: sitk.Image, moving: sitk.Image, kind: str, brain: bool, progress: Progress) -> list[Any]:
+    """The matrix from fixed to moving points, in LPS, and the registered volume."""
+    from mrsynth.registration.align import align
+    from mrsynth.registration.files import resample
+
+    fixed, moving = checked_values(fixed, "The fixed volume"), checked_values(moving, "The moving volume")
+    transform = align(fixed, moving, kind, brain, progress)
+    points = np.eye(4)[:, :3]  # the three unit points, then the origin
+    mapped = np.array([transform.TransformPoint(point.tolist()) for point in points])
+    matrix = np.eye(4)
+    matrix[:3] = np.vstack([mapped[:3] - mapped[3], mapped[3]]).T
+    return [matrix.tolist(), resample(moving, fixed, transform)]
+
+
+@task
+def compare(
+    synthetic: sitk.Image,
+    acquired: sitk.Image,
+    masks: dict[str, sitk.Image],
+    masks_on_acquired: bool,
+    force: bool,
+    **options: Any,
+) -> dict[str, Any]:
+    from mrsynth.evaluation.comparison import compare_images, contrast_doubt
+
+    acquired = checked_values(acquired, "The acquired volume")
+    doubt = "The acquired scan is itself synthetic." if provenance_of(acquired) else contrast_doubt(synthetic, acquired)
+    if doubt and not force:
+        raise Doubt(doubt)
+    if masks_on_acquired:  # on that grid, they move with it
+        masks = {
+            name: sitk.Resample(mask, acquired, sitk.Transform(), sitk.sitkNearestNeighbor)
+            for name, mask in masks.items()
+        }
+    found = _described(compare_images(synthetic, acquired, masks=masks, **options))
+    found["warnings"] += [doubt] if doubt else []
+    return found
+
+
+@task
+def check_cycle(
+    source: sitk.Image, synthetic: sitk.Image, model: str, device: str, progress: Progress
+) -> dict[str, Any]:
+    from mrsynth.evaluation.comparison import cycle_check
+
+    found = cycle_check(source, synthetic, _synthesizer(model, device, reverse=True), progress)
+    return _described(found) | {"rebuilt": found.synthetic}
+
+
+@task
+def prepare_study(
+    folder: str,
+    cases: list[dict[str, Any]],
+    datasets: list[str],
+    models: list[str],
+    device: str,
+    progress: Progress,
+    **options: int,
+) -> None:
+    from mrsynth.evaluation import blinding
+
+    progress(0, "Preparing the study")
+    given = (
+        blinding.dataset_cases([Path(path) for path in datasets], [Path(path) for path in models], device, progress)
+        if datasets
+        else (blinding.StudyCase(**case) for case in cases)
+    )
+    blinding.prepare_study(given, Path(folder), **options)
+
+
+def _described(found: "Comparison") -> dict[str, Any]:
+    from mrsynth.evaluation.comparison import DIFFERENCE_RANGE
+
+    return {
+        **{name: getattr(found, name) for name in ("acquired", "difference", "window", "alignment", "scale")},
+        "colour_range": DIFFERENCE_RANGE,
+        "table": found.table(),
+        "head": found.figures["head"].metrics(),
+        "slice_errors": found.slice_errors(),
+        "warnings": list(found.warnings),
+    }
 
 
 def _corners(frame: Any) -> list[np.ndarray]:

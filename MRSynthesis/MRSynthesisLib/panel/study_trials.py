@@ -1,0 +1,128 @@
+"""Answering a reader study, trial by trial."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from mrsynth.errors import MRSynthError
+from mrsynth.evaluation.study import ACQUIRED, DETECTION, STRUCTURES, SYNTHETIC, Study, Trial
+from mrsynth.tables import write_csv
+from MRSynthesisLib.panel import controls
+from MRSynthesisLib.panel.activity import Shared
+from MRSynthesisLib.scene import tables, views
+from MRSynthesisLib.work.reader_study import remove_trial, trial_nodes
+
+SUMMARY_FILE = "summary.csv"
+
+
+class Trials:
+    def __init__(
+        self, shared: Shared, outer: qt.QFormLayout, fail: Callable[[Exception], None], tell: Callable[[str], None]
+    ) -> None:
+        self._shared, self._fail, self._tell = shared, fail, tell
+        self.study: Study | None = None
+        self.trial: Trial | None = None  # None too while the next one is on its way into the views
+        self._widget, form = controls.subform(outer)
+        self.question = controls.label()
+        form.addRow(self.question)
+        tip = _("Your answer is saved at once, and cannot be changed.")
+        self.acquired = controls.Button(_("Acquired"), tip, lambda: self._answer(ACQUIRED))
+        self.synthetic = controls.Button(_("Synthetic"), tip, lambda: self._answer(SYNTHETIC))
+        self._detection = controls.row(self.acquired.widget, self.synthetic.widget, even=True)
+        form.addRow(self._detection)
+        self._rating, rating_form = controls.subform(form)
+        self.next = controls.Button(_("Save and go on"), tip, self._rate)
+        self.scores = self._add_scores(rating_form)
+        rating_form.addRow(self.next.widget)
+        self.pause = controls.Button(_("Pause"), _("Leave the study. Open it again to resume."), self.close)
+        form.addRow(self.pause.widget)
+        self._widget.hide()
+
+    def _add_scores(self, form: qt.QFormLayout) -> dict[str, qt.QComboBox]:
+        titles = (
+            *(_("Hippocampus:"), _("Caudate:"), _("Grey matter:"), _("White matter:"), _("Ventricle:")),
+            *(_("Corpus callosum:"), _("Falx cerebri:"), _("Overall:")),
+        )
+        options = {"": _("Not rated"), **{str(score): str(score) for score in range(1, 11)}}
+        tip = _("From 1, nothing alike, to 10, identical. Leave out what the slice does not show.")
+        scores = {structure: controls.choice(tip, options) for structure in STRUCTURES}
+        for title, box in zip(titles, scores.values(), strict=True):
+            box.connect("currentIndexChanged(int)", self._shared.refresh)
+            form.addRow(title, box)
+        return scores
+
+    def begin(self, folder: Path, reader: str) -> None:
+        self._step(lambda: setattr(self, "study", Study(folder, reader)))
+
+    def close(self) -> None:
+        if self.study is not None:
+            self.study = self.trial = None
+            self._shared.logic.close_trial()
+            self._shared.refresh()
+
+    def refresh(self) -> None:
+        shown = trial_nodes()
+        elsewhere = views.current_layout() is not None and not (shown and views.shows(0, shown[0]))
+        if self.trial and elsewhere:  # nobody should answer for images that are no longer there
+            self.study = self.trial = None
+            remove_trial()
+        self._widget.visible = self.study is not None
+        waiting = self._shared.busy or (not self.trial and _("The next trial is on its way."))
+        for button in (self.acquired, self.synthetic):
+            button.disable_for(waiting)
+        self.next.disable_for(waiting, not self.scores["overall"].currentData and _("Give an overall rating."))
+        self.pause.disable_for(waiting)
+
+    def _rate(self) -> None:
+        self._answer({name: int(box.currentData) for name, box in self.scores.items() if box.currentData})
+
+    def _answer(self, answer: str | dict[str, int]) -> None:
+        study, trial = self.study, self.trial
+        if study is not None and trial:
+            self._step(lambda: study.answer(trial, answer))
+
+    def _step(self, first: Callable[[], object]) -> None:
+        """Do `first`, then show the next trial or the summary."""
+        try:
+            first()
+            assert self.study is not None
+            self.trial = None
+            if trial := self.study.current():
+                job = self._shared.logic.show_trial(trial)
+                job.watch(lambda: self.close() if job.error else self._ask(trial))
+            else:
+                self._summarise(self.study)
+                self.close()
+        except MRSynthError as error:
+            self.close()
+            self._fail(error)
+        self._shared.refresh()
+
+    def _ask(self, trial: Trial) -> None:
+        if self.study is None:
+            return
+        blind = trial.kind == DETECTION
+        self._detection.visible, self._rating.visible = blind, not blind
+        for box in self.scores.values():
+            box.currentIndex = 0
+        question = _("Is the right image acquired or synthetic?") if blind else _("How alike are the two on the right?")
+        place = _("Trial {number} of {count}.").format(number=trial.number, count=len(self.study))
+        controls.say(self.question, f"{place} {question}")
+        self.trial = trial
+        self._shared.refresh()
+
+    def _summarise(self, study: Study) -> None:
+        header, rows = study.summary()
+        table = tables.new_table(header, rows)
+        table.SetName(slicer.mrmlScene.GenerateUniqueName(_("Reader study summary")))
+        slicer.mrmlScene.AddNode(table)
+        write_csv(study.folder / SUMMARY_FILE, header, rows)
+        line = _("{0}: {4:.0%} of {3} right (95 % interval {5:.0%} to {6:.0%}).")
+        accuracy = [line.format(*row) for row in rows if list(row[1:3]) == ["all", "accuracy"]]
+        rest = _("The table “{table}” and {file} have the rest.")
+        self._tell(
+            "\n".join([_("The study is complete."), *accuracy, rest.format(table=table.GetName(), file=SUMMARY_FILE)])
+        )

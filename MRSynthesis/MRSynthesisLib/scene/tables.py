@@ -1,0 +1,42 @@
+"""Table and plot nodes."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import slicer
+import vtk
+
+
+def new_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> slicer.vtkMRMLTableNode:
+    """Not yet in the scene. A column without text holds numbers, with NaN for None."""
+    node = slicer.vtkMRMLTableNode()
+    for index, name in enumerate(header):
+        values = [row[index] for row in rows]
+        is_text = any(isinstance(value, str) for value in values)
+        column = vtk.vtkStringArray() if is_text else vtk.vtkDoubleArray()
+        column.SetName(name)
+        for value in values:
+            column.InsertNextValue(str(value) if is_text else math.nan if value is None else value)
+        node.GetTable().AddColumn(column)
+    node.SetUseColumnTitleAsColumnHeader(True)
+    node.SetLocked(True)
+    return node
+
+
+def add_line_plot(table: slicer.vtkMRMLTableNode, title: str) -> slicer.vtkMRMLPlotChartNode:
+    """The table's second column against its first."""
+    scene, (x, y) = slicer.mrmlScene, map(table.GetColumnName, (0, 1))
+    series = scene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", y)
+    series.SetAndObserveTableNodeID(table.GetID())
+    series.SetXColumnName(x)
+    series.SetYColumnName(y)
+    series.SetPlotType(series.PlotTypeScatter)  # the type whose X axis is a number
+    series.SetColor(0.85, 0.25, 0.05)
+    chart = scene.AddNewNodeByClass("vtkMRMLPlotChartNode", title)
+    chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    chart.SetTitle(title)
+    chart.SetXAxisTitle(x)
+    chart.SetYAxisTitle(y)
+    chart.SetLegendVisibility(False)
+    return chart

@@ -1,0 +1,43 @@
+"""Registration of two volumes in the scene."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from mrsynth.errors import MRSynthError
+from mrsynth.scratch import scratch_folder
+from MRSynthesisLib.scene import display, nodes, transfer
+from MRSynthesisLib.scene.placement import RAS_TO_LPS, Placement
+from MRSynthesisLib.steps import Request, Steps
+from MRSynthesisLib.work.synthesis import check_unchanged
+
+
+@dataclass(frozen=True)
+class Registration:
+    transform: slicer.vtkMRMLLinearTransformNode  # takes the moving volume from where it now lies onto the fixed one
+    volume: slicer.vtkMRMLScalarVolumeNode  # the moving volume on the fixed one's grid
+
+
+def register(
+    fixed: slicer.vtkMRMLScalarVolumeNode, moving: slicer.vtkMRMLScalarVolumeNode, kind: str, brain: bool
+) -> Steps[Registration]:
+    if fixed is moving:
+        raise MRSynthError(_("Choose two different volumes."))
+    before = Placement.of(moving)
+    with scratch_folder() as folder:
+        arguments = {
+            "fixed": (yield from transfer.send_node(fixed, folder)),
+            "moving": (yield from transfer.send_node(moving, folder)),
+        }
+        fixed_to_moving, volume = yield Request("register", {**arguments, "kind": kind, "brain": brain}, folder)
+        received = yield from transfer.receive(volume)
+    check_unchanged(moving, before)
+    names = {"moving": moving.GetName(), "fixed": fixed.GetName()}
+    transform = nodes.add_beside(slicer.vtkMRMLLinearTransformNode(), _("{moving} to {fixed}").format(**names), moving)
+    slicer.util.updateTransformMatrixFromArray(transform, RAS_TO_LPS @ np.linalg.inv(fixed_to_moving) @ RAS_TO_LPS)
+    registered = nodes.add_resampled(received, _("{moving} registered to {fixed}").format(**names), moving)
+    if moving.GetDisplayNode():
+        display.set_window(registered, *display.window_of(moving))
+    return Registration(transform, registered)

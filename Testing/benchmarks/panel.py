@@ -1,0 +1,88 @@
+"""The Slicer panel and logic, in the test host. Drawing the views is not included: the host has no screen."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from itertools import count
+
+from Testing.benchmarks.harness import SIZES, Bench
+from Testing.host.extension import ROOT
+
+# Slicer has loaded Qt, VTK and numpy before any module, and so has the host.
+OPEN = """
+import json, sys, time
+from Testing.host.application import start
+host = start()
+import compileall
+compileall.compile_dir(host.module_folder, quiet=1)
+begin = time.perf_counter()
+host.open_panel("MRSynthesis")
+print(json.dumps([time.perf_counter() - begin, "torch" in sys.modules]))
+"""
+
+
+def run(bench: Bench) -> None:
+    opened = subprocess.run([sys.executable, "-c", OPEN], cwd=ROOT, capture_output=True, text=True, check=True)
+    seconds, torch = json.loads(opened.stdout)
+    bench.report("Slicer: loading the module and opening the panel", f"{seconds:.2f} s, {'' if torch else 'no '}torch")
+
+    from Testing.host.application import start
+
+    host = start()
+    for size in bench.sizes:
+        _run_size(bench, host, size)
+
+
+def _run_size(bench: Bench, host, size: str) -> None:
+    import slicer
+
+    from Testing.host import loading, user
+
+    widget = host.open_panel("MRSynthesis")
+    panel, logic, ct = widget.panel, widget.logic, loading.add_phantom("ct", *SIZES[size])
+    panel.refresh()
+    panel.synthesis.suggestion.wait()
+
+    def measure(work: str, call: Callable[[], object], repeats: int = 1, baseline: float = 0) -> None:
+        with _Stopwatch() as stopwatch:
+            seconds = bench.seconds(call, repeats)
+        ratio = f", {baseline / seconds:.1f} times the baseline's speed" if baseline else ""
+        bench.report(
+            f"Slicer: {work}, {size}", f"{seconds:.2f} s{ratio}; longest block {1000 * stopwatch.longest:.0f} ms"
+        )
+
+    def click() -> None:
+        panel.synthesis.output.setCurrentNode(panel.result.selector.currentNode())  # so that memory does not pile up
+        user.synthesize(panel, ct, "ct-t2")
+
+    measure("first click", click)
+    measure("second click to a volume in the views", click, 3, bench.baseline_per_slice * SIZES[size][0][0])
+    result, folders = panel.result.selector.currentNode(), (bench.folder / f"export {size} {n}" for n in count())
+    measure("DICOM export", lambda: logic.export(result, next(folders)).wait())
+    if size != "1600 slices":  # with its copies, the scene would hold 12 GB
+        t2 = loading.add_phantom("t2", (30, 256, 256), (5.0, 0.9, 0.9))
+        measure("Register", lambda: logic.register(ct, t2).wait(), 2)
+        measure("Compare", lambda: logic.compare(result, t2).wait(), 2)
+    host.close_panels()
+    slicer.mrmlScene.Clear(0)
+
+
+class _Stopwatch:
+    """The longest time for which the event loop did not turn."""
+
+    def __enter__(self):
+        from PySide6 import QtCore
+
+        self.longest, self._last, self._timer = 0.0, time.perf_counter(), QtCore.QTimer()
+        self._timer.timeout.connect(self._tick)
+        self._timer.start(2)
+        return self
+
+    def _tick(self):
+        self.longest, self._last = max(self.longest, time.perf_counter() - self._last), time.perf_counter()
+
+    def __exit__(self, *_):
+        self._tick()
+        self._timer.stop()
