@@ -16,6 +16,7 @@ from mrsynth.training.simulation.lesions import add_mr_lesions
 HALF_CT_WINDOW, HALF_MR_WINDOW = 40.0, 2.0
 SSIM_RANGE = 1.4  # about the 99.5th percentile of a head, in the network's units
 WARM_UP = 0.03
+ERROR_WEIGHT, LEAST_ERROR = 0.012, 0.01
 
 
 class UNetObjective(Objective):
@@ -60,10 +61,12 @@ class UNetObjective(Objective):
             losses["edges"] = functional.l1_loss(_edge_strength(image), _edge_strength(target))
             total = total + self.edge_weight * losses["edges"]
         if outputs.shape[1] > 1:
-            # A squared loss makes it the mean of the absolute error, not its median.
-            error = (image.detach() - self._as_acquired(target)).abs()
-            losses["expected_error"] = functional.mse_loss(outputs[:, 1:] + 1, error)
-            total = total + losses["expected_error"]
+            # A Laplace likelihood, whose best scale is the mean absolute error, small or large alike.
+            error, scale = (image.detach() - self._as_acquired(target)).abs(), (outputs[:, 1:] + 1).abs()
+            losses["expected_error"] = (
+                (error + LEAST_ERROR) / (scale + LEAST_ERROR) + (scale + LEAST_ERROR).log()
+            ).mean()
+            total = total + ERROR_WEIGHT * losses["expected_error"]
         self.generator.zero_grad()
         total.backward()
         for optimiser in self.optimisers:
@@ -115,7 +118,7 @@ class UNetObjective(Objective):
         reach = 2 * self.misalignment_mm / (self.crop * chance.pixel_mm)
         grid = torch.cat([line + reach * chance.field(30), line[:, None] + reach * chance.field(30)], dim=1)
         moved = functional.grid_sample(target, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=True)
-        return (moved + 1) * (1 + 0.1 * chance.field(40)) - 1
+        return (moved + 1) * (1 + 0.06 * chance.field(40)) - 1
 
 
 def _local_mean(images: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple
 
     inside: mm within the dura, negative outside it. depth: mm below the skin. fluid and grey: shares of the
     intracranial voxel. signal: outside the dura, 0 for bone and air and about 1 for muscle.
+    clean_t2: the T2 without its scanner's shading and noise floor, which no CT could predict.
     """
     cavity = _cranial_cavity(t1, t2, head, spacing[1])
     brain = shrink(cavity, 2) & (t2 < 1.4) & (t2 > 0.55)
@@ -19,12 +20,15 @@ def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple
     darker, brighter = ((image - 1) / image[brain].std() for image in (-t1_flat + 2, t2_flat))
     signal = ndimage.gaussian_filter(np.maximum(t1, 1.1 * t2), (0, 0.7, 0.7))
     floor = np.percentile(signal[shrink(head, 6)], 1)
+    t2_floor = min(np.percentile(t2[shrink(head, 6)], 1), 0.4)
+    clean = t2_flat * np.median(t2[brain])
     return {
         "inside": ndimage.gaussian_filter(_depth(cavity) - _depth(~cavity), (0, 1.5, 1.5)) * spacing[1],
         "depth": ndimage.gaussian_filter(_depth(head), (0, 2, 2)) * spacing[1],
         "fluid": ((t2_flat - 1.2) / (fluid_level - 1.2)).clip(0, 1.2),
         "grey": ndimage.gaussian_filter((0.5 + 0.3 * darker + 0.2 * brighter).clip(0, 1), (0, 0.6, 0.6)),
         "signal": (signal - floor) / (0.8 - floor),
+        "clean_t2": (clean - t2_floor * ((0.9 - clean) / (0.9 - t2_floor)).clip(0, 1)).clip(0),
     }
 
 
@@ -48,7 +52,7 @@ def _cranial_cavity(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, pixel_mm: 
 def _without_shading(image: np.ndarray, brain: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     sigma = 20 / np.array(spacing)
     total, weight = (ndimage.uniform_filter(values, np.ceil(3 * sigma)) for values in (image * brain, brain * 1.0))
-    return image * (weight + 1e-3) / (total + 1e-3)
+    return image * (weight + 0.02) / (total + 0.02 * image[brain].mean())
 
 
 def _depth(mask: np.ndarray) -> np.ndarray:

@@ -6,12 +6,12 @@ from torch import Tensor
 from mrsynth.training.augmentation import Chance, blur, ramp
 from mrsynth.training.simulation.lesions import add_atrophy, add_brain_disease
 
-CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal")
+CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal", "clean_t2")
 
 
 def simulate_ct(maps: dict[str, Tensor], pixel_mm: float, disease: bool = True) -> tuple[Tensor, Tensor]:
     """A CT in HU and its T2, from (batch, 1, side, side) `CHANNELS` as `anatomy.tissue_maps` defines them."""
-    t2 = maps["t2"]
+    t2 = maps["clean_t2"]
     chance = Chance(t2, pixel_mm)
     if disease:
         t2, fluid = add_atrophy(t2, maps["fluid"], maps["inside"], chance)
@@ -80,7 +80,7 @@ def _surroundings(maps: dict[str, Tensor], chance: Chance) -> Tensor:
     wide = blur(void, chance.between(1.2, 3) / chance.pixel_mm)
     air = (
         ramp(wide + 0.2 * chance.field(5), 0.5, 0.75)
-        * ramp(chance.field(40) + outside / 12, 0.2, 0.6)
+        * ramp(chance.field(40) + outside / 7, 0, 0.4)
         * ramp(outside, 2, 4)
     )
 

@@ -1,0 +1,108 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+
+from mrsynth.cli import main
+from mrsynth.evaluation.lesions import lesion_test
+from mrsynth.models.catalogue import find_model
+from mrsynth.models.description import MR_UNIT
+from mrsynth.phantom import TISSUES
+from mrsynth.synthesis.synthesizer import Synthesizer
+from mrsynth.volumes.files import read_provenance
+from Testing.models import identity_model, phantom_image
+
+NAMES = ["ct-t2", "t1-t2", "t2-t1"]
+FINE = {"shape": (5, 230, 190), "spacing": (5.0, 0.9, 0.9)}
+voxels_of = sitk.GetArrayFromImage
+
+
+@pytest.fixture(scope="module")
+def ct_t2():
+    return Synthesizer("ct-t2", "cpu")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tissues_come_out_in_the_targets_order_and_scale(name):
+    source, target = name.split("-")
+    result = voxels_of(Synthesizer(name, "cpu")(phantom_image(source, **FINE)).image)
+    t2 = voxels_of(phantom_image("t2", **FINE))
+    t1 = voxels_of(phantom_image("t1", **FINE))
+    fluid, white = (
+        np.median(result[(abs(t2 - TISSUES[tissue]["t2"]) < 30) & (abs(t1 - TISSUES[tissue]["t1"]) < 30)])
+        for tissue in ("fluid", "white")
+    )
+
+    assert 0.7 * MR_UNIT < white < 1.3 * MR_UNIT
+    assert fluid > 1.5 * white if target == "t2" else fluid < 0.7 * white
+    assert not result[:, :5, :5].any()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_card_states_the_limits(name):
+    model = find_model(name)
+    text = " ".join(text for _, text in model.description.card.sections())
+
+    assert model.path.stat().st_size < 10e6
+    for words in ("9 people", "multiple sclerosis", "not been validated clinically", "Inserted spheres"):
+        assert words in text
+    assert ("CT was simulated" in text) == (name == "ct-t2")
+
+
+def test_lesions_are_kept_with_their_sign_and_stay_local(ct_t2):
+    figures = lesion_test(ct_t2, phantom_image(**FINE))
+
+    assert min(figures.contrast["low", mm] for mm in (10, 20)) > 20
+    assert max(figures.contrast["high", mm] for mm in (10, 20)) < -20
+    assert figures.far_change < 2
+
+
+def test_the_lesion_test_reads_back_what_an_identity_model_keeps(tmp_path):
+    model = identity_model(tmp_path / "identity.safetensors", pixel_mm=0.9)
+
+    figures = lesion_test(Synthesizer(model, "cpu"), phantom_image(**FINE))
+
+    brain_hu = 32  # between the phantom's white and grey; voxels at a sphere's edge are only partly filled
+    assert figures.contrast["low", 20] == pytest.approx(-12 / brain_hu * 100, rel=0.15)
+    assert figures.contrast["high", 20] == pytest.approx(35 / brain_hu * 100, rel=0.15)
+    assert figures.far_change == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize(("orientation", "pixel"), [("PIR", sitk.sitkInt16), ("RAI", sitk.sitkFloat64)])
+def test_storage_order_and_pixel_type_do_not_matter(ct_t2, orientation, pixel):
+    image = phantom_image(shape=(6, 211, 180), spacing=(5.0, 1.0, 1.0))
+    expected = voxels_of(ct_t2(image).image)
+
+    result = ct_t2(sitk.Cast(sitk.DICOMOrient(image, orientation), pixel)).image
+
+    np.testing.assert_allclose(voxels_of(sitk.DICOMOrient(result, "LPS")), expected, atol=0.001 * expected.max())
+
+
+def test_thin_slices_are_not_striped(ct_t2):
+    result = voxels_of(ct_t2(phantom_image(shape=(24, 200, 170), spacing=(0.6, 1.0, 1.0))).image)
+    slice_means = result[:, 40:160, 40:130].mean(axis=(1, 2))
+
+    assert np.abs(np.diff(slice_means, 2)).max() < 0.01 * slice_means.mean()
+
+
+def test_the_demo_writes_a_marked_volume_and_a_picture(tmp_path, capsys):
+    assert main(["demo", "-o", str(tmp_path)]) == 0
+
+    volume, picture = capsys.readouterr().out.splitlines()
+    ct, t2 = np.hsplit(np.asarray(Image.open(picture)), 2)
+    collection = np.s_[200:260, 345:365]  # subdural: dark on CT, bright on T2
+    assert read_provenance(tmp_path / volume).model == "ct-t2"
+    assert ct[collection].mean() < 70 < 150 < t2[collection].mean()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["models"]])
+def test_quick_commands_import_nothing_heavy(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "mrsynth", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "mrsynth.cli" in imported
+    assert not imported & {"numpy", "torch", "SimpleITK"}
