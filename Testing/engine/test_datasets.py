@@ -142,6 +142,7 @@ def hospital(tmp_path):
     series(root / "5", "T2", "20200103", "MR", InversionTime=2500, EchoTime=100)
     series(root / "6", "t2_tse near", "20200110", "MR")
     series(root / "7", "t2_tse far", "20200125", "MR")
+    series(root / "7b", "pd_t2_tse", "20200102", "MR", EchoTime=12, RepetitionTime=3000)
     series(root / "8", "Head later", "20230101")
     series(root / "9", "t2_tse other", "20230101", "MR", patient="P2")
     return root

@@ -1,5 +1,6 @@
 """Train a model, or resume its run."""
 
+import os
 from argparse import ArgumentParser, Namespace
 
 import mrsynth
@@ -23,4 +24,5 @@ def run(options: Namespace) -> None:
     settings = dataset_settings(options) | {name: getattr(options, name) for name in own}
     with progress_bar() as progress:
         model = mrsynth.train(options.datasets, options.output, **settings, progress=progress)
-    print(model)
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, once
+        print(model)

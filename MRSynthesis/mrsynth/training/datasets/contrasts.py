@@ -22,7 +22,7 @@ PATTERNS = {
     "flair": r"flair|dark.?fluid|tirm|\bt2f\b",
     "t2star": r"t2 ?\*|t2.?star|\bswi\b|\bswan\b|\bt2.*(hemo|fl2d|\bgre\b|\bffe\b)",
     "dwi": r"\b(dwi|dti|adc|diff|diffusion|trace)\b",
-    "pd": r"\bpdw?\b",
+    "pd": r"^(?!.*\bt2).*\bpdw?\b|short echo",
     "t2": r"\b(3d|e|s)?t2(w|wi|[a-z]?se)?\b",
 }
 """Regular expressions, tried in order. Case is ignored, and an underscore reads as a space."""

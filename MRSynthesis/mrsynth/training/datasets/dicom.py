@@ -18,6 +18,7 @@ from mrsynth.volumes.dicom_series import Series
 
 FEWEST_SLICES = 5
 FLAIR_INVERSION_MS, FLAIR_ECHO_MS = 1500, 60  # at least; T1-weighted inversion scans lie below one or both
+SHORT_ECHO_MS, LONG_REPETITION_MS = 40, 1500
 PLACEHOLDER_ID = re.compile(r"(anon[a-z]*|unknown|none|patient|id)?[\W_0]*", re.IGNORECASE)
 
 
@@ -30,6 +31,8 @@ def scan_of_files(subject: str, files: Sequence[Path], series: str = "") -> Scan
         words.append("+C")
     if _number(header, "InversionTime") >= FLAIR_INVERSION_MS and _number(header, "EchoTime") >= FLAIR_ECHO_MS:
         words.append("FLAIR")
+    elif 0 < _number(header, "EchoTime") < SHORT_ECHO_MS and _number(header, "RepetitionTime") > LONG_REPETITION_MS:
+        words.append("short echo")  # the proton-density half of a dual-echo T2
     image_type = text(header, "ImageType").split("\\")
     return Scan(
         subject=subject,

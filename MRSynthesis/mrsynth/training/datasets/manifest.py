@@ -46,7 +46,8 @@ def read_manifest(path: Path, contrasts: Contrasts) -> list[Scan]:
     rows = read_rows(path, lambda heading: _column(heading, contrasts), "subject")
     # Where a row names its case the date decides nothing, so whatever a spreadsheet has made of it does no harm.
     dated = {line: row["date"] for line, row in rows.items() if "date" in row and "path" in row}
-    dates = read_dates(path, {line: cell for line, cell in dated.items() if _needs_date(rows[line])})
+    deciding = {line for line, row in rows.items() if "case" not in row and not _is_skipped(row)}
+    dates = read_dates(path, {line: cell for line, cell in dated.items() if line in deciding})
     with suppress(MRSynthError):
         dates = read_dates(path, dated)
     series_in = cache(_list_series)
@@ -72,8 +73,8 @@ def _column(heading: str, contrasts: Contrasts) -> str:
     return name if name in (*COLUMNS, "visit") else ""
 
 
-def _needs_date(row: Row) -> bool:
-    return "case" not in row and not STATUSES.get(row.get("status", "").lower())
+def _is_skipped(row: Row) -> bool:
+    return STATUSES.get(row.get("status", "").lower(), False)
 
 
 def _scans_of_row(row: Row, line: int, folder: Path, contrasts: Contrasts) -> Iterator[Scan]:
@@ -84,13 +85,13 @@ def _scans_of_row(row: Row, line: int, folder: Path, contrasts: Contrasts) -> It
     if not places:
         return
     _check(row)
-    skip = row.get("reason", "the manifest says so") if STATUSES[row.get("status", "").lower()] else ""
+    skip = row.get("reason", "the manifest says so") if _is_skipped(row) else ""
     for contrast, cell in places.items():
         path = folder / Path(cell.replace("\\", "/")).expanduser()
         if not skip and not path.exists():
             raise MRSynthError(f"{path} does not exist. Correct the path, or set the row's status to {SKIPPED}.")
         yield Scan(
-            subject=row["subject"],
+            subject=row.get("subject", ""),
             name=row.get("scan") or VOLUME_FILE.sub(r"\g<stem>", path.name),
             path=path,
             series=row.get("series", ""),
@@ -105,9 +106,9 @@ def _scans_of_row(row: Row, line: int, folder: Path, contrasts: Contrasts) -> It
 def _check(row: Row) -> None:
     if (version := re.match(r"\d+", row.get("format", ""))) and int(version[0]) > FORMAT_VERSION:
         raise MRSynthError(f"it has manifest format {version[0]}, which is newer. Update MRSynthesis.")
-    if "subject" not in row:
+    if "subject" not in row and not _is_skipped(row):
         raise MRSynthError("the subject is empty. Name it on every row.")
-    if ROUNDED_NUMBER.fullmatch(row["subject"]):
+    if ROUNDED_NUMBER.fullmatch(row.get("subject", "")):
         raise MRSynthError(f"a spreadsheet has rounded the subject to {row['subject']}. Format that column as text.")
     for column, allowed in (("status", STATUSES), ("split", SPLIT_NAMES)):
         if column in row and row[column].lower() not in allowed:
@@ -134,10 +135,9 @@ def _located(scan: Scan, contrasts: Contrasts, series_in: "Callable[[Path], list
     scans = []
     for series in listing:
         found = dicom.scan_of_series(scan.subject, series, scan.path)
-        if scan.contrast:
-            plain = len(listing) == 1 or scan.series
-            found = (
-                replace(found, contrast=scan.contrast) if plain else dicom.as_contrast(found, scan.contrast, contrasts)
-            )
+        if scan.contrast and len(listing) > 1:
+            found = dicom.as_contrast(found, scan.contrast, contrasts)
+        elif scan.contrast:
+            found = replace(found, contrast=scan.contrast)
         scans.append(replace(found, date=scan.date or found.date, visit=scan.visit, case=scan.case, split=scan.split))
     return scans

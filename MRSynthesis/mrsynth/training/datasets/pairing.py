@@ -51,17 +51,21 @@ class Pairing:
         return replace(self, entries=tuple(entries))
 
     def summary(self) -> str:
-        cases = self.cases
-        pairs = sum(case.has(self.source, self.target) for case in cases)
-        skipped = sum(entry.status == SKIPPED for entry in self.entries)
-        return f"{self.source} to {self.target}: {pairs} paired, {len(cases) - pairs} unpaired, {skipped} skipped."
+        counts = Counter(entry.status for entry in self.entries if entry.scan.contrast in (self.source, self.target))
+        lone, skipped = counts[UNPAIRED], sum(entry.status == SKIPPED for entry in self.entries)
+        return f"{self.source} and {self.target}: {counts[PAIRED] // 2} paired, {lone} unpaired, {skipped} skipped."
 
-    def table(self) -> str:
-        rows = [("case", "contrast", "scan", "date", "status", "reason")]
+    def rows(self) -> list[tuple[str, ...]]:
+        """The header, then a row for each scan."""
+        rows: list[tuple[str, ...]] = [("case", "contrast", "scan", "date", "status", "reason")]
         for entry in self.entries:
             scan = entry.scan
             cells = (scan.case or scan.subject, scan.contrast, scan.name, str(scan.date or ""))
             rows.append((*cells, entry.status, entry.reason))
+        return rows
+
+    def table(self) -> str:
+        rows = self.rows()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         return "\n".join([*("".join(filter(str.isprintable, line)) for line in lines), self.summary()])
