@@ -1,0 +1,119 @@
+"""Manifests from Slicer's DICOM database and from the subject hierarchy."""
+
+import datetime
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import slicer
+from slicer.i18n import tr as _
+
+from mrsynth.errors import MRSynthError
+from mrsynth.scratch import scratch_folder
+from mrsynth.training.cache import MANIFEST
+from mrsynth.training.datasets.contrasts import Contrasts
+from mrsynth.training.datasets.dicom import PLACEHOLDER_ID, scan_of_files
+from mrsynth.training.datasets.manifest import write_manifest
+from mrsynth.training.datasets.pairing import MAX_DAYS, pair
+from mrsynth.training.datasets.scans import Scan
+from MRSynthesisLib.scene import origins, tables, tags, transfer
+from MRSynthesisLib.steps import Request, Steps
+
+
+class _Subjects:
+    """Names patients. Two that Slicer keeps apart stay apart, even if they have one name."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, object] = {}
+
+    def name(self, wanted: str, patient: object) -> str:
+        is_own = self._owners.setdefault(wanted.casefold(), patient) == patient
+        return wanted if wanted and is_own else f"{wanted} ({patient})".strip()
+
+
+def from_database(
+    manifest: Path, source: str, target: str, patterns: Mapping[str, str] | None = None, max_days: int = MAX_DAYS
+) -> Steps[Path]:
+    contrasts, database = Contrasts(source, target, patterns), getattr(slicer, "dicomDatabase", None)
+    if not database or not database.isOpen:
+        raise MRSynthError(_("No DICOM database is open. Open one in the DICOM module."))
+    scans, subjects = [], _Subjects()
+    for patient in database.patients():
+        patient_id, name = (database.fieldForPatient(field, patient) for field in ("PatientID", "PatientsName"))
+        # The database takes all scans with one anonymiser's ID and name for one patient.
+        unknown = PLACEHOLDER_ID.fullmatch(patient_id) and PLACEHOLDER_ID.fullmatch(name)
+        for number, study in enumerate(database.studiesForPatient(patient)):
+            subject = subjects.name(patient_id, f"{patient}.{number}" if unknown else patient)
+            for series in database.seriesForStudy(study):
+                if files := [Path(file) for file in database.filesForSeries(series) if file]:
+                    scans.append(_series(subject, files))
+                yield None
+    return _save(manifest, scans, contrasts, max_days)
+
+
+def from_scene(
+    folder: Path, source: str, target: str, patterns: Mapping[str, str] | None = None, max_days: int = MAX_DAYS
+) -> Steps[Path]:
+    contrasts, subjects, scans = Contrasts(source, target, patterns), _Subjects(), []
+    nodes = [
+        node
+        for node in slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+        if node.GetClassName() == "vtkMRMLScalarVolumeNode" and node.GetImageData() and not node.GetHideFromEditors()
+    ]
+    if any(
+        Path(next(origins.files(node), "")).parent.resolve() == folder.resolve()
+        for node in nodes
+        if node.GetStorageNode()
+    ):
+        raise MRSynthError(_("Volumes were loaded from {folder}. Choose another folder.").format(folder=folder))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for number, node in enumerate(nodes, 1):
+        scans.append(scan := _volume(node, folder.absolute() / f"volume-{number:04}.nrrd", subjects))
+        if not scan.skip:
+            with scratch_folder() as scratch:
+                volume = yield from transfer.send_node(node, scratch)
+                yield Request("save", {"image": volume, "destination": str(scan.path)}, scratch)
+    return _save(folder / MANIFEST, scans, contrasts, max_days)
+
+
+def _series(subject: str, files: list[Path]) -> Scan:
+    try:
+        return scan_of_files(subject, files)
+    except Exception:  # pydicom raises nearly anything on a damaged file
+        return Scan(subject, "", files[0].parent, skip="its files are missing or damaged")
+
+
+def _volume(node: slicer.vtkMRMLScalarVolumeNode, path: Path, subjects: _Subjects) -> Scan:
+    """A volume belongs to the subject above it in the hierarchy, and its study is the visit."""
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    patient, study = (item and hierarchy.GetItemAncestorAtLevel(item, level) for level in ("Patient", "Study"))
+    if not patient:
+        return Scan("", node.GetName(), path, skip="not under a subject in the Data module")
+    subject = subjects.name(
+        hierarchy.GetItemAttribute(patient, "DICOM.PatientID") or hierarchy.GetItemName(patient), patient
+    )
+    if tags.provenance(node):
+        return Scan(subject, node.GetName(), path, skip="synthetic")
+    scan = Scan(subject, node.GetName(), path, modality=hierarchy.GetItemAttribute(item, "DICOM.Modality"))
+    if node.GetAttribute("DICOM.instanceUIDs") and (files := [Path(file) for file in origins.files(node)]):
+        header = _series(subject, files)
+        if header.modality:
+            scan = replace(header, name=f"{scan.name}: {header.name}", path=path, series="", files=())
+    if study and not scan.date:
+        with suppress(ValueError):
+            scan = replace(scan, date=datetime.date.fromisoformat(hierarchy.GetItemAttribute(study, "DICOM.StudyDate")))
+    return replace(scan, visit=str(study))
+
+
+def _save(manifest: Path, scans: list[Scan], contrasts: Contrasts, max_days: int) -> Path:
+    if not scans:
+        raise MRSynthError(_("There are no scans to make a dataset from. Import or load some first."))
+    pairing = pair([scans], contrasts, max_days)
+    write_manifest(manifest, pairing)
+    header, *rows = pairing.rows()
+    table = tables.new_table(header, rows)
+    table.SetName(slicer.mrmlScene.GenerateUniqueName(_("Training pairs")))
+    slicer.mrmlScene.AddNode(table)
+    return manifest

@@ -1,0 +1,44 @@
+"""A run's losses in the scene."""
+
+from pathlib import Path
+
+import slicer
+from slicer.i18n import tr as _
+
+from mrsynth.training.journal import LOSSES, read_rows
+from MRSynthesisLib.scene import tables
+
+
+class LossPlot:
+    """The nodes appear with the first row, and again if the scene is closed meanwhile."""
+
+    def __init__(self, run: Path) -> None:
+        self.table: slicer.vtkMRMLTableNode | None = None
+        self.chart: slicer.vtkMRMLPlotChartNode | None = None
+        self._path, self._shown = run / LOSSES, 0
+
+    def refresh(self) -> None:
+        version = self._path.stat().st_mtime_ns if self._path.exists() else 0
+        if version == self._shown or not (rows := read_rows(self._path)):
+            return
+        self._shown = version
+        fresh = tables.new_table(list(rows[0]), [list(row.values()) for row in rows])
+        if self.table and slicer.mrmlScene.IsNodePresent(self.table):
+            self.table.GetTable().DeepCopy(fresh.GetTable())
+            self.table.GetTable().Modified()
+            return
+        title = _("Losses of {run}").format(run=self._path.parent.name)
+        fresh.SetName(slicer.mrmlScene.GenerateUniqueName(title))
+        self.table = slicer.mrmlScene.AddNode(fresh)
+        self.chart = tables.add_line_plot(fresh, title)
+        first = self.chart.GetPlotSeriesNode()
+        first.SetMarkerStyle(first.MarkerStyleNone)
+        for name in list(rows[0])[2:]:
+            series = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", name)
+            series.CopyContent(first)
+            series.SetAndObserveTableNodeID(fresh.GetID())
+            series.SetYColumnName(name)
+            series.SetUniqueColor()
+            self.chart.AddAndObservePlotSeriesNodeID(series.GetID())
+        self.chart.SetYAxisTitle(_("loss"))
+        self.chart.SetLegendVisibility(True)
