@@ -63,6 +63,7 @@ def operated(hu):
         (lambda: scaled(0.1), "ct-t2", "voxel size"),
         (lambda: scaled(0.001), "ct-t2", "voxel size"),
         (lambda: scaled(10), "ct-t2", "voxel size"),
+        (lambda: phantom_image()[56:57], "ct-t2", "sagittal"),
         (synthetic, "t2-t1", "already synthetic"),
     ],
 )

@@ -1,7 +1,7 @@
 """What a model file says about itself. Needs only the standard library, so Slicer's own process can read it."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,13 @@ class Description:
     @property
     def direction(self) -> str:
         return f"{self.source.upper()} to {self.target.upper()}"
+
+    def reversed(self) -> "Description":
+        """That of the reverse generator. Of the statistics, only the sizes hold for its sources too."""
+        settings = self.preprocessing
+        settings = replace(settings, source_scale=settings.target_scale, target_scale=settings.source_scale)
+        sizes = {name: span for name, span in self.statistics.items() if name.endswith("_mm")}
+        return Description(self.target, self.source, self.architecture, settings, self.card, statistics=sizes)
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Description":

@@ -82,10 +82,12 @@ class SliceGrid:
             for axis, reach in ((1, rows), (2, columns))
         )
         planes = np.empty((len(voxels), *self.shape[1:]), np.float32)
-        for start in range(0, len(voxels), CHUNK):
-            # Windowing comes first, or bone would bleed into the brain beside it.
-            planes[start : start + CHUNK] = down @ window.apply(voxels[start : start + CHUNK, rows, columns]) @ along.T
         slab = max(1.0, self.slab_mm / self.view.spacing[0])
+        # Clip first, or bone bleeds into the brain beside it; but leave room for the noise that averaging removes.
+        limit = min((slab * self._blur(1) * self._blur(2)) ** 0.5, 2.5)
+        for start in range(0, len(voxels), CHUNK):
+            chunk = slice(start, start + CHUNK)
+            planes[chunk] = down @ window.apply(voxels[chunk, rows, columns], limit) @ along.T
         slices = _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes)
         return (slices.clip(-1, 1, out=slices) + 1) * weight - 1
 

@@ -1,6 +1,8 @@
 """Find the head. The holder, the table and padding values are not the head."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import SimpleITK as sitk
@@ -28,6 +30,11 @@ class Head:
     starts: tuple[int, ...]
     strides: tuple[int, ...]
     spacing: tuple[float, ...]  # mm
+
+    @cached_property
+    def calm_voxels(self) -> np.ndarray:
+        """`voxels` with a third of their noise, which in thin or sharp CT exceeds all contrast in the brain."""
+        return ndimage.uniform_filter(self.voxels, (1, 3, 3))
 
     def interior(self, depth_mm: float = INTERIOR_DEPTH_MM) -> np.ndarray:
         """What lies well inside the skin, which is mostly brain; all of the head if it is too small for that."""
@@ -85,7 +92,7 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     thick = opened(tissue, reach)
     # A table or a pad can be thick too, but it holds no soft tissue, or is not joined to the head.
     soft = opened(tissue & (hu > -30) & ~dense, 1)
-    core = spread(main_parts(soft & thick if soft.any() else thick, 0.25), thick, pixels(30))
+    core = spread(_through_slices(main_parts(soft & thick if soft.any() else thick, 0.25), thick), thick, pixels(30))
     if not core.any():
         return core
     # Where an ear presses on the holder, both are in the core. Follow the holder's dense shell in from outside.
@@ -97,6 +104,14 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
     # Bone is never bare, which keeps the scalp of such a CT too.
     return solid(body | grow(body & (hu > BONE_HU), pixels(THINNEST_SCALP_MM)), pixels(7))
+
+
+def _through_slices(seeds: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """Carry `seeds` straight up and down, in place, to reach the slices that are all bone."""
+    for way in (slice(None), slice(None, None, -1)):
+        for (before, after), allowed in zip(pairwise(seeds[way]), within[way][1:], strict=True):
+            after |= before & allowed
+    return seeds
 
 
 def _in_front_of(core: np.ndarray) -> np.ndarray:

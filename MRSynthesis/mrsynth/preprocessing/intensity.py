@@ -22,14 +22,14 @@ class Window:
     high: float
     eight_bit: bool = False
 
-    def apply(self, values: np.ndarray) -> np.ndarray:
-        """A new float32 array, clipped to -1 to 1."""
+    def apply(self, values: np.ndarray, limit: float = 1.0) -> np.ndarray:
+        """A new float32 array, clipped to plus and minus `limit`."""
         scaled = np.subtract(values, self.low, dtype=np.float32, order="C")
         if self.eight_bit:
             scaled = np.floor(scaled * np.float32(256 / (self.high - self.low)))
         scaled *= 2 / (255 if self.eight_bit else self.high - self.low)
         scaled -= 1
-        return scaled.clip(-1, 1, out=scaled)
+        return scaled.clip(-limit, limit, out=scaled)
 
 
 def source_window(scale: str, head: Head) -> Window:
@@ -40,15 +40,15 @@ def source_window(scale: str, head: Head) -> Window:
         return Window(0, 2**16, eight_bit=True)
     if scale == "adaptive-8bit":
         return Window(0, float(head.voxels.max()), eight_bit=True)
-    interior = head.voxels[head.interior()]
     if scale == "ct-centred":
         # Brain reads several HU apart between scanners and tube voltages: more than grey differs from white.
+        interior = head.calm_voxels[head.interior()]
         brain = interior[(interior > 15) & (interior < 60)]
         level = np.clip(_middle(brain), *BRAIN_HU_RANGE) if brain.size else BRAIN_HU
         return Window(0, CT_WINDOW_HU * float(level) / BRAIN_HU)
     # Magnitude MR starts at zero. A standardised copy does not, and its background shows where zero went.
     zero = min(0.0, float(np.percentile(head.voxels[:, ::2, ::2], 5)))
-    level = float(np.median(interior))
+    level = float(np.median(head.voxels[head.interior()]))
     if level <= zero:
         raise MRSynthError("The head's interior holds no signal. Check that the volume is a magnitude MR image.")
     return Window(zero, zero + MR_WINDOW * (level - zero))

@@ -18,7 +18,9 @@ POSSIBLE_SIZE = (0.3, 1.6)
 USUAL_SIZE = (0.75, 1.25)
 SPARE_HEIGHT_MM = 25.0
 LEAST_EVENNESS = 0.4  # of brain in CT; for MR, the training scans say
-CLEAR_TAIL = 0.25
+LEAST_SIDE = 4  # of an axial slice, in coarse voxels
+# A few slices through the orbits or the vertex can mislead, so a short stack must show more.
+CLEAR_TAIL, CLEAR_TAIL_IF_SHORT, SHORT_MM = 0.25, 0.55, 40.0
 
 
 class Unsuitable(MRSynthError):
@@ -56,6 +58,7 @@ def judge(image: sitk.Image, head: Head, model: Description) -> Verdict:
     findings = [
         *_already_synthetic(image),
         *_modality(head, guess_contrast(image), model.source),
+        *_thinness(head),
         *_size(found, model),
         *_weighting(found, model),
         *_likeness(found, model),
@@ -86,17 +89,18 @@ def _measure(head: Head) -> dict[str, float]:
     cranium = heights[(heights[-1] - heights) * head.spacing[0] <= CRANIUM_HEIGHT_MM]
     size_mm = 2 * np.sqrt(areas[cranium].max() * head.spacing[1] * head.spacing[2] / np.pi)
     deep = head.interior(size_mm / 8)
-    samples = [head.voxels[index][deep[index]] for index in cranium if areas[index] >= 0.7 * areas[cranium].max()]
-    samples = [values for values in samples if values.size] or [head.voxels[deep]]
+    voxels = head.calm_voxels
+    samples = [voxels[index][deep[index]] for index in cranium if areas[index] >= 0.7 * areas[cranium].max()]
+    samples = [values for values in samples if values.size] or [voxels[deep]]
     low, middle, high = np.array([np.percentile(values, [3, 50, 97]) for values in samples]).T
-    evenness = [
-        np.mean(np.abs(values - level) < 0.3 * abs(level)) for values, level in zip(samples, middle, strict=True)
-    ]
+    evenness = [np.mean(abs(values - level) < 0.3 * abs(level)) for values, level in zip(samples, middle, strict=True)]
+    tails = (high + low - 2 * middle) / np.maximum(high - low, 1e-12)
     return {
         "size_mm": float(size_mm),
         "height_mm": float(len(heights) * head.spacing[0]),
         "evenness": float(max(evenness)),
-        "tail": float(np.median((high + low - 2 * middle) / np.maximum(high - low, 1e-12))),
+        # The lower slices may hold the orbits' fat, which is bright in either contrast.
+        "tail": float(np.median(tails[len(tails) // 2 :])),
     }
 
 
@@ -130,6 +134,11 @@ def _in_hounsfield_units(head: Head) -> bool:
     return bool(15 < np.median(head.voxels[head.interior()]) < 50 and np.mean(inside > 400) > 0.02)
 
 
+def _thinness(head: Head) -> Iterable[Finding]:
+    if min(head.mask.shape[1:]) < LEAST_SIDE:
+        yield True, "The input is only a few sagittal or coronal slices, and the models work on axial ones."
+
+
 def _size(found: dict[str, float], model: Description) -> Iterable[Finding]:
     if "size_mm" in model.statistics:
         size, (least, most) = found["size_mm"], model.statistics["size_mm"]
@@ -152,7 +161,8 @@ def _weighting(found: dict[str, float], model: Description) -> Iterable[Finding]
     if (most < 0 < tail) or (tail < 0 < least):
         seen, trained = ("bright, as on T2", "dark") if tail > 0 else ("dark, as on T1 or FLAIR", "bright")
         text = f"Fluid looks {seen}, but was {trained} in the {model.source.upper()} scans that trained this model."
-        yield abs(tail) > CLEAR_TAIL, f"{text} Check the input's contrast, or choose another model."
+        clear = CLEAR_TAIL_IF_SHORT if found["height_mm"] < SHORT_MM else CLEAR_TAIL
+        yield abs(tail) > clear, f"{text} Check the input's contrast, or choose another model."
 
 
 def _likeness(found: dict[str, float], model: Description) -> Iterable[Finding]:

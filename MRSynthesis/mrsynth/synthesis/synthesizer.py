@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from mrsynth.devices import choose_device
 from mrsynth.errors import MRSynthError
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model
-from mrsynth.models.description import EXPECTED_ERROR, IMAGE, Description
+from mrsynth.models.description import EXPECTED_ERROR, IMAGE
 from mrsynth.models.storage import load_generator
 from mrsynth.preprocessing.axial import AxialView
 from mrsynth.preprocessing.grid import SliceGrid
@@ -35,7 +35,7 @@ class Synthesizer:
 
     def __init__(self, model: str | Path = DEFAULT_MODEL, device: str = "auto", reverse: bool = False) -> None:
         self.info = find_model(model)
-        self.description = _reversed(self.info.description) if reverse else self.info.description
+        self.description = self.info.description.reversed() if reverse else self.info.description
         generator = load_generator(self.info, reverse)
         self._multiple = generator.multiple
         self._least_side = 0 if generator.local else self.description.preprocessing.size
@@ -67,11 +67,3 @@ class Synthesizer:
 
         error = finish(outputs[EXPECTED_ERROR], "expected error") if uncertainty else None
         return Synthesis(finish(outputs[IMAGE], "image"), error, warnings)
-
-
-def _reversed(description: Description) -> Description:
-    settings = description.preprocessing
-    settings = replace(settings, source_scale=settings.target_scale, target_scale=settings.source_scale)
-    return replace(
-        description, source=description.target, target=description.source, preprocessing=settings, statistics={}
-    )
