@@ -40,7 +40,9 @@ def ball_with_marker(shape, spacing, direction=None):
 
 
 def shift_in_voxels(image, result):
-    return np.subtract(ndimage.center_of_mass(voxels_of(result)), ndimage.center_of_mass(voxels_of(image).clip(0)))
+    marker = voxels_of(image).clip(0)
+    near = ndimage.distance_transform_edt(marker < 35, image.GetSpacing()[::-1]) < 14  # mm; clear of the ball's edge
+    return np.subtract(ndimage.center_of_mass(voxels_of(result) * near), ndimage.center_of_mass(marker * near))
 
 
 @given(st.tuples(*[st.integers(0, 1)] * 3), st.sampled_from([0.7, 1.0, 1.8, 2.1]), st.sampled_from([0.6, 1.5, 5.0]))

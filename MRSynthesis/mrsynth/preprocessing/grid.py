@@ -84,7 +84,7 @@ class SliceGrid:
         planes = np.empty((len(voxels), *self.shape[1:]), np.float32)
         slab = max(1.0, self.slab_mm / self.view.spacing[0])
         # Clip first, or bone bleeds into the brain beside it; but leave room for the noise that averaging removes.
-        limit = min((slab * self._blur(1) * self._blur(2)) ** 0.5, 2.5)
+        limit = min((slab * self._blur(1) * self._blur(2)) ** 0.5, 2.0)
         for start in range(0, len(voxels), CHUNK):
             chunk = slice(start, start + CHUNK)
             planes[chunk] = down @ window.apply(voxels[chunk, rows, columns], limit) @ along.T

@@ -18,6 +18,7 @@ POSSIBLE_SIZE = (0.3, 1.6)
 USUAL_SIZE = (0.75, 1.25)
 SPARE_HEIGHT_MM = 25.0
 LEAST_EVENNESS = 0.4  # of brain in CT; for MR, the training scans say
+MIDDLE_DEPTH_MM = 50.0
 LEAST_SIDE = 4  # of an axial slice, in coarse voxels
 # A few slices through the orbits or the vertex can mislead, so a short stack must show more.
 CLEAR_TAIL, CLEAR_TAIL_IF_SHORT, SHORT_MM = 0.25, 0.55, 40.0
@@ -117,7 +118,7 @@ def _modality(head: Head, looks_like: str, wanted: str) -> Iterable[Finding]:
         if looks_like == "ct" and _in_hounsfield_units(head):
             yield True, f"The input is a CT, but this model takes a {wanted.upper()} image. Choose a CT model."
     elif not _in_hounsfield_units(head):
-        level = np.median(head.voxels[head.interior()])
+        level = _middle_level(head)
         yield (
             True,
             f"The input is not a CT in Hounsfield units: its brain reads {level:.4g}, not about 30. "
@@ -131,7 +132,12 @@ def _in_hounsfield_units(head: Head) -> bool:
     if has_air:
         return bool(np.mean((inside > 10) & (inside < 100)) > 0.03)
     # The air may have been cropped or masked away; brain and bone still tell.
-    return bool(15 < np.median(head.voxels[head.interior()]) < 50 and np.mean(inside > 400) > 0.02)
+    return bool(15 < _middle_level(head) < 50 and np.mean(inside > 400) > 0.02)
+
+
+def _middle_level(head: Head) -> float:
+    """Deep enough to be brain even if air, which is not -1000 without Hounsfield units, was taken for head."""
+    return float(np.median(head.voxels[head.interior(MIDDLE_DEPTH_MM)]))
 
 
 def _thinness(head: Head) -> Iterable[Finding]:
