@@ -26,7 +26,6 @@ from mrsynth.volumes.provenance import provenance_of
 FINEST_PIXEL_MM = 1.0  # what the networks draw, however fine the source's grid
 FIELD_MM = 240.0
 SLICE_GAP_MM = 4.0  # nearer slices would be recognised as one
-FWHM = 2.355  # in standard deviations
 NOTICE = "Some of these images are SYNTHETIC; key.json says which. Research use only."
 
 
@@ -120,7 +119,7 @@ def _blinded_slices(number: int, case: StudyCase) -> Iterator[_Slice]:
     voxel_mm = np.max([AxialView.of(image).spacing for image in (case.acquired, *case.synthetic.values())], axis=0)
     voxel_mm[1:] = voxel_mm[1:].clip(FINEST_PIXEL_MM)
     transform = find_alignment(case.source, case.acquired, case.alignment).transform
-    reference = Reference(_blurred(case.acquired, voxel_mm), contrast_of(first), case.source, transform)
+    reference = Reference(_blurred(case.acquired, voxel_mm, resampled=True), contrast_of(first), case.source, transform)
     heights = reference.heights()
     volumes: dict[str | None, np.ndarray] = {None: reference.view.voxels - np.float32(reference.window[0])}
     for name, image in case.synthetic.items():
@@ -134,10 +133,10 @@ def _blinded_slices(number: int, case: StudyCase) -> Iterator[_Slice]:
         places = _field_around(outlines[index], pixel_mm, reference.view.spacing[1:])
         inside = ndimage.map_coordinates(outlines[index], places, np.float32, order=1)
         interior = reference.flags[index] & INTERIOR > 0
-        images = {}
-        for name, voxels in volumes.items():
+        images: dict[str | None, np.ndarray] = {}
+        for model, voxels in volumes.items():
             level = max(float(np.median(voxels[index][interior])), 1e-6)
-            images[name] = grey(ndimage.map_coordinates(voxels[index], places) * inside, 0, top * level)
+            images[model] = grey(ndimage.map_coordinates(voxels[index], places) * inside, 0, top * level)
         shown_source = ndimage.map_coordinates(source[index], places, np.float32, order=1, cval=window[0])
         yield _Slice(number, round(heights[index], 1), pixel_mm, grey(shown_source, *window), images)
 
@@ -157,8 +156,9 @@ def _worth_showing(reference: Reference, source_head: np.ndarray) -> list[int]:
     return np.flatnonzero(good)[:: max(1, round(SLICE_GAP_MM / reference.view.spacing[0]))].tolist()
 
 
-def _blurred(image: sitk.Image, voxel_mm: np.ndarray) -> sitk.Image:
-    """As if scanned with voxels of that size."""
+def _blurred(image: sitk.Image, voxel_mm: np.ndarray, resampled: bool = False) -> sitk.Image:
+    """As if scanned with voxels of that size, allowing for the linear interpolation of one that will be `resampled`."""
     view = AxialView.of(image)
-    sigma = np.sqrt((voxel_mm**2 - np.square(view.spacing)).clip(0)) / FWHM / view.spacing
+    # In voxels squared: the variance of a box is a twelfth of its width's square, and interpolation adds a sixth.
+    sigma = np.sqrt((((voxel_mm / view.spacing) ** 2 - 1) / 12 - resampled / 6).clip(0))
     return view.restore(ndimage.gaussian_filter(view.voxels, sigma, output=np.float32, truncate=3))

@@ -70,16 +70,7 @@ def compare_images(
     progress(0.3, "Finding the head and the brain")
     reference = Reference(acquired, contrast_of(synthetic), synthetic, found.transform, masks)
     view = AxialView.of(synthetic)
-    errors = np.empty(view.voxels.shape, np.float32)
-
-    def recorded_slices() -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]]:
-        for index, (ours, theirs, regions) in enumerate(reference.slices(view.voxels)):
-            progress(0.45 + 0.5 * index / len(errors), "Measuring")
-            errors[index] = difference(ours, theirs)
-            yield ours, theirs, regions
-
-    figures = measure(recorded_slices())
-    error_image = view.restore(errors)
+    figures, error_image = _measured(view, reference, part(progress, 0.45, 0.95))
     provenance = provenance_of(synthetic) or UNKNOWN
     mark_synthetic(error_image, replace(provenance, kind="difference", fingerprint=""))
     window, (zero, top) = reference.window_of(view.voxels), reference.window
@@ -95,6 +86,19 @@ def compare_images(
         synthetic, matched, error_image, window, found.transform, found.text, reference.scale, figures,
         reference.heights(), tuple(warnings),
     )  # fmt: skip
+
+
+def _measured(synthetic: AxialView, reference: Reference, progress: Progress) -> tuple[dict[str, Figures], sitk.Image]:
+    """The figures and the difference map, from one pass over the slices."""
+    errors = np.empty(synthetic.voxels.shape, np.float32)
+
+    def recorded_slices() -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]]:
+        for index, (ours, theirs, regions) in enumerate(reference.slices(synthetic.voxels)):
+            progress(index / len(errors), "Measuring")
+            errors[index] = difference(ours, theirs)
+            yield ours, theirs, regions
+
+    return measure(recorded_slices()), synthetic.restore(errors)
 
 
 def cycle_check(

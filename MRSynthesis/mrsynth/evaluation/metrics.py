@@ -1,9 +1,12 @@
 """The metrics of Jin et al. 2019 and of Kawahara and Nagata 2021, summed slice by slice so that memory stays flat."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from scipy.special import entr
@@ -13,6 +16,7 @@ RANGE = 255.0
 RELATIVE_FLOOR = 10.0  # relative errors divide by the acquired value, so darker voxels are left out of them
 SSIM_WINDOW = 7
 MI_BINS = 64
+THREADS = min(8, os.cpu_count() or 1)
 
 # The column heading of each field of Figures.
 METRICS = {
@@ -61,16 +65,20 @@ def difference(synthetic: np.ndarray, acquired: np.ndarray) -> np.ndarray:
 def measure(slices: Iterable[tuple[np.ndarray, np.ndarray, Mapping[str, np.ndarray]]]) -> dict[str, Figures]:
     """Figures by region, from each slice's synthetic values, acquired values and boolean masks by name."""
     tallies: dict[str, _Tally] = defaultdict(_Tally)
-    for index, (synthetic, acquired, masks) in enumerate(slices):
-        terms = _terms(synthetic.astype(np.float32, copy=False), acquired.astype(np.float32, copy=False))
-        cells = _bin(synthetic) * MI_BINS + _bin(acquired)
-        for name, mask in masks.items():
-            tallies[name].add(index, terms, cells, mask)
+    numbered = enumerate(slices)
+    with ThreadPoolExecutor(THREADS) as pool:
+        while batch := list(islice(numbered, 2 * THREADS)):
+            pending = [pool.submit(_terms, synthetic, acquired) for _, (synthetic, acquired, _) in batch]
+            for (index, (synthetic, acquired, masks)), terms in zip(batch, pending, strict=True):
+                cells = _bin(synthetic) * MI_BINS + _bin(acquired)
+                for name, mask in masks.items():
+                    tallies[name].add(index, terms.result(), cells, mask)
     return {name: tally.figures() for name, tally in tallies.items()}
 
 
 def _terms(synthetic: np.ndarray, acquired: np.ndarray) -> list[np.ndarray]:
     """What is summed at each pixel, in the order that `_Tally.figures` unpacks."""
+    synthetic, acquired = synthetic.astype(np.float32, copy=False), acquired.astype(np.float32, copy=False)
     error = np.abs(difference(synthetic, acquired))
     bright = acquired >= RELATIVE_FLOOR
     relative = error * bright / np.maximum(acquired, RELATIVE_FLOOR)

@@ -42,6 +42,11 @@ class Grid:
     def indices(self, poses: np.ndarray, points: np.ndarray) -> np.ndarray:
         return (np.linalg.inv(self.to_mm) @ poses)[:, :3].astype(np.float32) @ points
 
+    def holds(self, poses: np.ndarray, points: np.ndarray) -> np.ndarray:
+        indices = self.indices(poses, points)
+        last = np.array(self.values.shape, np.float32)[:, None] - 1
+        return np.logical_and.reduce((indices >= 0) & (indices <= last), axis=1)
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -64,6 +69,11 @@ def motions(kind: str) -> np.ndarray:
     return np.array([*shifts, *(turn / HEAD_RADIUS_MM for turn in turns)])
 
 
+def movement_mm(first: np.ndarray, second: np.ndarray) -> float:
+    """About how far the scalp moves from one pose to the other."""
+    return float(np.linalg.norm((first - second)[:3] * [*[HEAD_RADIUS_MM / 2] * 3, 1]))
+
+
 class Information:
     """Mutual information between samples and a grid, in nats: within each region, then averaged.
 
@@ -79,15 +89,17 @@ class Information:
 
     def overlap(self, poses: np.ndarray) -> np.ndarray:
         """Which points each pose puts inside the grid: (poses, points)."""
-        indices = self.grid.indices(poses, self.points)
-        return ((indices >= 0) & (indices <= np.array(self.grid.values.shape)[:, None] - 1)).all(axis=1)
+        return np.concatenate([self.grid.holds(poses[batch], self.points) for batch in self._batches(poses)])
 
     def measure(self, poses: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each pose's information over its counted points, and the gradient along each motion."""
-        size = max(1, BATCH_POINTS // self.points.shape[1])
-        batches = [self._measure(poses[n : n + size], counted[n : n + size]) for n in range(0, len(poses), size)]
+        batches = [self._measure(poses[batch], counted[batch]) for batch in self._batches(poses)]
         information, gradients = zip(*batches, strict=True)
         return np.concatenate(information), np.concatenate(gradients)
+
+    def _batches(self, poses: np.ndarray) -> list[slice]:
+        size = max(1, BATCH_POINTS // self.points.shape[1])
+        return [slice(start, start + size) for start in range(0, len(poses), size)]
 
     def _measure(self, poses: np.ndarray, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values, slopes = self.grid.interpolate(self.grid.indices(poses, self.points))

@@ -6,7 +6,7 @@ from scipy import interpolate, ndimage
 
 from mrsynth.errors import MRSynthError
 from mrsynth.preprocessing.brain import brain_mask
-from mrsynth.preprocessing.head import guess_contrast
+from mrsynth.preprocessing.head import BONE_HU, guess_contrast
 from mrsynth.preprocessing.morphology import main_parts
 from mrsynth.registration.information import Grid, Samples
 
@@ -16,6 +16,11 @@ MAX_LITRES = 1200
 MIN_SIDE_MM = 12
 # Half of the scale goes to the few HU that tell fluid, white and grey matter apart.
 CT_SCALE = ((-900, -100, 0, 50, 100, 900), (0, 0.2, 0.3, 0.7, 0.8, 1))
+# Blurred, bone and air would average to soft tissue. So the coarser grids draw bone dark, as MR does.
+CT_AS_MR = ((-900, -100, 0, 50, 100, 300), (0, 0.5, 0.5, 1, 1, 0.15))
+STRIDES = np.sqrt([2, 3, 5, 7])  # their multiples, modulo 1, fill space evenly
+SCALP_MM = 5.0
+SOFT_HU = (-300, 90)
 
 
 class RegistrationFailed(MRSynthError):
@@ -28,11 +33,21 @@ class Scan:
     def __init__(self, image: sitk.Image, role: str, stripped: bool = False) -> None:
         """With `stripped`, the body is the brain, and the two coarser grids show nothing else."""
         self.image = _without_padding(_binned(image, role))
-        contrast = guess_contrast(self.image)
-        scaled = Grid(_scaled(sitk.GetArrayViewFromImage(self.image), contrast), _to_mm(self.image))
-        self.fine = _resampled(scaled, FINE_MM, blur_mm=0.8)
+        self.contrast = contrast = guess_contrast(self.image)
+        voxels = sitk.GetArrayViewFromImage(self.image)
+        if contrast == "ct":
+            detailed, plain = (np.interp(voxels, *scale).astype(np.float32) for scale in (CT_SCALE, CT_AS_MR))
+            # Bone is never bare, but in a CT that was saved with a window the scalp's fat reads as air.
+            reach = 2 * np.rint(SCALP_MM / np.array(self.image.GetSpacing()[::-1])).astype(int) + 1
+            near_bone = ndimage.maximum_filter(voxels > BONE_HU, reach) & (voxels < SOFT_HU[0])
+            plain[near_bone] = 0.5
+            detailed[near_bone] = 0.2
+        else:
+            detailed = plain = _scaled_mr(voxels)
         if stripped:
-            scaled = Grid(scaled.values * sitk.GetArrayFromImage(brain_mask(self.image, contrast)), scaled.to_mm)
+            plain = plain * sitk.GetArrayFromImage(brain_mask(self.image, contrast))
+        self.fine = _resampled(Grid(detailed, _to_mm(self.image)), FINE_MM, blur_mm=0.8)
+        scaled = Grid(plain, _to_mm(self.image))
         self.middle = _resampled(scaled, MIDDLE_MM, blur_mm=2.0)
         self.coarse = _resampled(scaled, COARSE_MM, blur_mm=3.5)
         self.body = main_parts(ndimage.binary_opening(np.pad(self.coarse.values > 0.1, 1, "edge"))[1:-1, 1:-1, 1:-1])
@@ -50,20 +65,47 @@ class Scan:
         left, _, right = np.linalg.svd(directions @ nearest.T)
         return left @ right
 
-    def draw(self, grid: Grid, count: int, margin: int, regional: bool = True) -> Samples:
-        """Sample one of the grids over the body and `margin` coarse voxels round it, the same way every time.
+    def around_body(self, margin: int) -> Grid:
+        """The body, and `margin` coarse voxels of what surrounds it."""
+        return Grid(ndimage.binary_dilation(self.body, iterations=margin), self.coarse.to_mm)
+
+    def soft_tissue(self, other: "Scan", to_other: np.ndarray) -> Grid:
+        """Of a CT, what lies 4 mm clear of bone and air, and within the other scan: mostly brain."""
+        low, high = np.interp(SOFT_HU, *CT_SCALE)
+        soft = ndimage.minimum_filter((self.fine.values > low) & (self.fine.values < high), 5)
+        voxels = np.r_[np.nonzero(soft), np.ones((1, np.count_nonzero(soft)))].astype(np.float32)
+        soft[soft] = other.fine.holds((to_other @ self.fine.to_mm)[None], voxels)[0]
+        return Grid(soft, self.fine.to_mm)
+
+    def draw(self, grid: Grid, mask: Grid, count: int, parts: int) -> Samples:
+        """Sample one of the grids within a mask, the same way every time, in `parts` regions along each axis.
 
         Points are in mm from the body's centre. They lie between voxels: on them, interpolation would favour poses
         that line the two grids up.
         """
-        inside = np.argwhere(ndimage.binary_dilation(self.body, iterations=margin) if margin else self.body)
-        voxels = inside[np.arange(count) * len(inside) // count] + np.random.default_rng(0).random((count, 3)) - 0.5
-        voxels = voxels[((voxels >= 0) & (voxels <= np.array(self.body.shape) - 1)).all(axis=1)]
-        points = (self.coarse.to_mm @ np.c_[voxels, np.ones(len(voxels))].T).astype(np.float32)
-        values, slopes = grid.interpolate(grid.indices(np.eye(4)[None], points))
+        voxels = _scattered(mask.values, count)
+        points = (mask.to_mm @ np.c_[voxels, np.ones(len(voxels))].T).astype(np.float32)
+        (values,), (slopes,) = grid.interpolate(grid.indices(np.eye(4)[None], points))
         points[:3] -= self.centre[:, None]
-        octants = (voxels > np.median(voxels, axis=0)) @ np.array([4, 2, 1])
-        return Samples(points, values[0], np.linalg.inv(grid.to_mm)[:3, :3].T @ slopes[0], octants * regional)
+        low, high = np.percentile(values, [0.5, 99.5])
+        places = [np.digitize(along, np.quantile(along, np.arange(1, parts) / parts)) for along in voxels.T]
+        return Samples(
+            points,
+            ((values - low) / max(high - low, 1e-6)).clip(0, 1),
+            np.linalg.inv(grid.to_mm)[:3, :3].T @ slopes,
+            np.ravel_multi_index(places, (parts,) * 3),
+        )
+
+
+def _scattered(mask: np.ndarray, count: int) -> np.ndarray:
+    """About `count` points within a mask, as rows of indices. Each follows from its voxel's number alone, so a small
+    change of the mask leaves the other points, and with them the optimum, where they were."""
+    inside = np.flatnonzero(mask)
+    each = -(-count // len(inside))
+    numbers = (inside[:, None] * each + np.arange(each)).ravel()
+    numbers = numbers[numbers * STRIDES[0] % 1 < count / len(numbers)]
+    voxels = np.transpose(np.unravel_index(numbers // each, mask.shape)) + np.outer(numbers, STRIDES[1:]) % 1 - 0.5
+    return voxels[((voxels >= 0) & (voxels <= np.array(mask.shape) - 1)).all(axis=1)]
 
 
 def _binned(image: sitk.Image, role: str) -> sitk.Image:
@@ -101,9 +143,7 @@ def _to_mm(image: sitk.Image) -> np.ndarray:
     return matrix
 
 
-def _scaled(voxels: np.ndarray, contrast: str) -> np.ndarray:
-    if contrast == "ct":
-        return np.interp(voxels, *CT_SCALE).astype(np.float32)
+def _scaled_mr(voxels: np.ndarray) -> np.ndarray:
     some = voxels.ravel()[::7]
     low, high = np.percentile(some, 2), np.percentile(some[some >= some.mean(dtype=np.float64)], 98)
     return ((voxels - low) / max(high - low, 1e-30)).clip(0, 1).astype(np.float32)

@@ -5,27 +5,31 @@ from itertools import product
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mrsynth.registration.information import Information
+from mrsynth.registration.information import Information, movement_mm
 from mrsynth.registration.scan import Scan
 
 SHIFT_MM = 25.0
+DISTINCT_MM = 6.0
 LIKELY_TURNS = Rotation.from_rotvec(list(product((-25, 0, 25), repeat=3)), degrees=True).as_matrix()
-ANY_TURNS = Rotation.random(400, 0).as_matrix()
+# The cube's 24 turns are those of a header that mislabels its axes.
+ANY_TURNS = Rotation.concatenate([Rotation.create_group("O"), Rotation.random(400, 0)]).as_matrix()
 
 
 def search(sampled: Scan, other: Scan) -> np.ndarray:
     """Score several hundred poses, climb from the best few dozen, and return the rigid pose that ends highest."""
-    coarse = Information(sampled.draw(sampled.coarse, 1000, margin=3, regional=False), other.coarse, bins=10)
-    as_stored = shift(sampled.centre)[None]
+    coarse = Information(sampled.draw(sampled.coarse, sampled.around_body(3), 1000, parts=1), other.coarse, bins=10)
+    middle = Information(sampled.draw(sampled.middle, sampled.around_body(1), 4000, parts=2), other.middle, bins=12)
+    fine = Information(sampled.draw(sampled.fine, sampled.around_body(1), 10_000, parts=2), other.fine, bins=16)
+    as_stored, centred = shift(sampled.centre)[None], _poses(sampled, other, np.eye(3)[None], other.centre[None])
     likely = _best(coarse, _poses(sampled, other, LIKELY_TURNS, _places(sampled, other)), 16)
-    unlikely = _best(coarse, _poses(sampled, other, ANY_TURNS, other.centre[None]), 16)
-    poses = np.concatenate([as_stored, likely, unlikely])
+    unlikely = _best(coarse, _poses(sampled, other, ANY_TURNS, other.centre[None]), 12)
+    poses = np.concatenate([likely, unlikely])
     for _ in range(2):
         poses = coarse.climb(poses, steps=9, reach_mm=14)
-    middle = Information(sampled.draw(sampled.middle, 4000, margin=2), other.middle, bins=12)
-    for count in (6, 2):
-        poses = middle.climb(_best(middle, poses, count), steps=12, reach_mm=5)
-    return _best(middle, poses, 1)[0]
+    # At the coarse scale the outline rules, and it misleads where one scan lacks the scalp. So the two plain guesses
+    # skip that scale, and the detail decides.
+    poses = middle.climb(np.concatenate([_best(middle, poses, 5), centred, as_stored]), steps=12, reach_mm=5)
+    return _best(fine, fine.climb(_best(fine, poses, 3), steps=12, reach_mm=3), 1)[0]
 
 
 def shift(offset: np.ndarray) -> np.ndarray:
@@ -50,7 +54,11 @@ def _poses(sampled: Scan, other: Scan, turns: np.ndarray, places: np.ndarray) ->
 
 
 def _best(information: Information, poses: np.ndarray, count: int) -> np.ndarray:
-    """The highest poses, best first. A small overlap is marked down, since few points agree well by chance."""
+    """The highest distinct poses, best first. A small overlap is marked down, since few points agree well by chance."""
     overlap = information.overlap(poses)
     score = information.measure(poses, overlap)[0] * np.sqrt(overlap.mean(axis=1))
-    return poses[np.argsort(-score, kind="stable")[:count]]
+    chosen: list[np.ndarray] = []
+    for pose in poses[np.argsort(-score, kind="stable")]:
+        if len(chosen) < count and all(movement_mm(pose, earlier) > DISTINCT_MM for earlier in chosen):
+            chosen.append(pose)
+    return np.array(chosen)
