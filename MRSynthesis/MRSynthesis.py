@@ -41,6 +41,8 @@ class MRSynthesisWidget(ScriptedLoadableModuleWidget):
         super().setup()
         self.logic = MRSynthesisLogic()
         self.panel = Panel(self.logic, self.layout)
+        if self.parent.isEntered:  # Reload does not enter the new panel
+            self.enter()
 
     def enter(self) -> None:
         self.panel.enter()

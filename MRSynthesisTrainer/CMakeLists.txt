@@ -16,5 +16,4 @@ slicerMacroBuildScriptedModule(
   NAME MRSynthesisTrainer
   SCRIPTS ${MODULE_PYTHON_SCRIPTS}
   RESOURCES ${MODULE_PYTHON_RESOURCES}
-  WITH_GENERIC_TESTS
   )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
@@ -17,7 +17,7 @@ from MRSynthesisLib.scene.settings import Settings
 from MRSynthesisLib.steps import Steps
 from MRSynthesisLib.work import comparison, export, reader_study, registration, showing, synthesis
 
-VolumeNode = slicer.vtkMRMLScalarVolumeNode
+VolumeNode: TypeAlias = slicer.vtkMRMLScalarVolumeNode
 
 
 class MRSynthesisLogic(ScriptedLoadableModuleLogic):
@@ -42,9 +42,9 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         """Copy a model file into the user's folder, which the command line shares."""
         return catalogue.add_model(Path(path))
 
-    def choose_model(self, source: VolumeNode, preferred: str = catalogue.DEFAULT_MODEL) -> Job[ModelInfo | None]:
-        """The model that suits the volume best, `preferred` among equals; None if all would refuse it."""
-        return self.runner.start(synthesis.choose_model(source, preferred))
+    def choose_model(self, source: VolumeNode, prefer: str = catalogue.DEFAULT_MODEL) -> Job[ModelInfo | None]:
+        """The model that suits the volume best, `prefer` among equals; None if all would refuse it."""
+        return self.runner.start(synthesis.choose_model(source, prefer))
 
     def synthesize(
         self,
@@ -52,16 +52,19 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         model: str | Path | None = None,
         output: VolumeNode | None = None,
         *,
+        prefer: str = catalogue.DEFAULT_MODEL,
         device: str = "auto",
         expected_error: bool = True,
         force: bool = False,
         show: bool = True,
     ) -> Job[VolumeNode]:
-        """`model` is a name or a file; None takes the one that suits the source. `output` is an earlier result to
-        replace. An unsuitable source raises `Doubt`, unless forced."""
+        """`model` is a name or a file; None takes the one that suits the source, `prefer` among equals. `output` is
+        an earlier result to replace. An unsuitable source raises `Doubt`, unless forced."""
 
         def steps() -> Steps[VolumeNode]:
-            result = yield from synthesis.synthesize(source, model, output, device, expected_error, force)
+            best = None if model else (yield from synthesis.choose_model(source, prefer))
+            chosen = model or (best.path if best else prefer)
+            result = yield from synthesis.synthesize(source, chosen, output, device, expected_error, force)
             if show:
                 yield from showing.show_result(result, self.settings)
             return result

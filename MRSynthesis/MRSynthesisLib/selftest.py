@@ -24,6 +24,7 @@ def run(test: Any, panel: Panel) -> None:
     section.input.setCurrentNode(ct)
     section.output.setCurrentNode(None)
     section.select_model(DEFAULT_MODEL)
+    panel.refresh()
     section.button.click()
     test.assertIsNotNone(section.activity.job, section.activity.message.text)
     result = section.activity.job.wait()  # type: ignore[union-attr]

@@ -140,14 +140,20 @@ class Host:
             self.application.startupCompleted.emit()
         return self._modules[name]
 
-    def open_panel(self, name):
-        """Build a module's widget and enter it: Base/QTGUI/qSlicerScriptedLoadableModuleWidget.cxx."""
+    def open_panel(self, name, reloaded=False):
+        """Build a module's widget and enter it: Base/QTGUI/qSlicerScriptedLoadableModuleWidget.cxx.
+
+        After Reload, the module counts as entered already, and `enter` is not called.
+        """
         self.load_module(name)
         widget = getattr(sys.modules[name], f"{name}Widget")(widgets.qSlicerScriptedLoadableModuleWidget())
         self._panels.append(widget)
+        strict_qt.native(widget.parent).entered = reloaded
         widget.setup()
         widget.parent.show()
-        widget.enter()
+        if not reloaded:
+            strict_qt.native(widget.parent).entered = True
+            widget.enter()
         return widget
 
     def _widget_of(self, name):

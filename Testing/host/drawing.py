@@ -1,10 +1,13 @@
-"""Pictures of the panel and of the slice views. Slices and legends are Slicer's own; title bars are drawn here."""
+"""Pictures of the panel and the views. Slices and legends are Slicer's own; title bars, tables and plots imitate it.
+
+Views and plots need offscreen OpenGL: on Debian, libegl1 and libegl-mesa0.
+"""
 
 import numpy as np
 import slicer
 import vtk
 from PIL import Image, ImageDraw, ImageFont
-from PySide6 import QtCore, QtGui
+from PySide6 import QtCore, QtGui, QtWidgets
 from vtk.util.numpy_support import vtk_to_numpy
 
 from Testing.host.strict_qt import native
@@ -18,12 +21,10 @@ def draw_panel(widget, width=430):
     for _ in range(3):  # nested layouts settle one level a turn
         QtCore.QCoreApplication.processEvents()
         window.resize(width, window.layout().totalHeightForWidth(width))
-    picture = window.grab().toImage().convertToFormat(QtGui.QImage.Format.Format_RGBX8888)
-    return Image.frombytes("RGBX", (picture.width(), picture.height()), bytes(picture.constBits())).convert("RGB")
+    return _grab(window)
 
 
 def draw_view(host, name):
-    """Needs offscreen OpenGL (EGL), for the legends."""
     logic = slicer.app.layoutManager().sliceWidget(name).sliceLogic()
     view = logic.GetSliceNode()
     window, renderer, mapper, actor = vtk.vtkRenderWindow(), vtk.vtkRenderer(), vtk.vtkImageMapper(), vtk.vtkActor2D()
@@ -37,12 +38,38 @@ def draw_view(host, name):
     renderer.AddViewProp(actor)
     for legend in host.layout_manager.legends(name):
         renderer.AddViewProp(legend)
-    window.Render()
-    grabber = vtk.vtkWindowToImageFilter()
-    grabber.SetInput(window)
-    grabber.ReadFrontBufferOff()
-    grabber.Update()
-    return titled(Image.fromarray(_pixels(grabber.GetOutput())), view.GetLayoutLabel(), view.GetLayoutColor())
+    return titled(_render(window), view.GetLayoutLabel(), view.GetLayoutColor())
+
+
+def draw_table(table, size):
+    widget, columns = (
+        QtWidgets.QTableWidget(table.GetNumberOfRows(), table.GetNumberOfColumns()),
+        table.GetNumberOfColumns(),
+    )
+    widget.setHorizontalHeaderLabels([table.GetColumnName(column) for column in range(columns)])
+    for row, column in np.ndindex(table.GetNumberOfRows(), columns):
+        widget.setItem(row, column, QtWidgets.QTableWidgetItem(table.GetCellText(row, column)))
+    widget.verticalHeader().hide()
+    widget.resizeColumnsToContents()
+    widget.resize(*size)
+    return titled(_grab(widget), "T")
+
+
+def draw_plot(chart_node, size):
+    view, chart = vtk.vtkContextView(), vtk.vtkChartXY()
+    view.GetRenderWindow().SetOffScreenRendering(True)
+    view.GetRenderWindow().SetSize(size)
+    view.GetScene().AddItem(chart)
+    series = chart_node.GetPlotSeriesNode()
+    line = chart.AddPlot(chart.LINE)
+    line.SetInputData(series.GetTableNode().GetTable(), series.GetXColumnName(), series.GetYColumnName())
+    line.SetColorF(*series.GetColor())
+    chart.SetTitle(chart_node.GetTitle())
+    chart.GetAxis(vtk.vtkAxis.BOTTOM).SetTitle(chart_node.GetXAxisTitle())
+    chart.GetAxis(vtk.vtkAxis.LEFT).SetTitle(chart_node.GetYAxisTitle())
+    chart.GetAxis(vtk.vtkAxis.LEFT).SetRange(chart_node.GetYAxisRange())
+    chart.GetAxis(vtk.vtkAxis.LEFT).SetBehavior(vtk.vtkAxis.FIXED)
+    return titled(_render(view.GetRenderWindow()), "P")
 
 
 def titled(picture, title, colour=(0.8, 0.8, 0.8)):
@@ -63,6 +90,16 @@ def tile(rows, gap=3):
     return sheet
 
 
-def _pixels(image):
-    columns, rows, _ = image.GetDimensions()
-    return np.array(vtk_to_numpy(image.GetPointData().GetScalars()).reshape(rows, columns, -1)[::-1, :, :3])
+def _grab(widget):
+    picture = widget.grab().toImage().convertToFormat(QtGui.QImage.Format.Format_RGBX8888)
+    return Image.frombytes("RGBX", (picture.width(), picture.height()), bytes(picture.constBits())).convert("RGB")
+
+
+def _render(window):
+    window.Render()
+    grabber = vtk.vtkWindowToImageFilter()
+    grabber.SetInput(window)
+    grabber.ReadFrontBufferOff()
+    grabber.Update()
+    pixels = vtk_to_numpy(grabber.GetOutput().GetPointData().GetScalars())
+    return Image.fromarray(pixels.reshape(*window.GetSize()[::-1], 3)[::-1].copy())

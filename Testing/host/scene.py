@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import slicer
 import vtk
 
-VIEW_SIZE = 460
+VIEW_SIZE = 516
 LOGICS = {
     "Colors": "vtkSlicerColorLogic",
     "Data": "vtkSlicerDataModuleLogic",

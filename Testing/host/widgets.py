@@ -159,6 +159,9 @@ def watch_scene(scene):
 class ModuleWidget(QtWidgets.QWidget):
     """Base/QTGUI/qSlicerScriptedLoadableModuleWidget.cxx: the `parent` of a panel, which has a QVBoxLayout."""
 
+    entered = False
+    isEntered = QtCore.Property(bool, lambda self: self.entered)  # qSlicerAbstractModuleWidget.h
+
     def __init__(self):
         super().__init__()
         QtWidgets.QVBoxLayout(self)

@@ -67,7 +67,11 @@ def test_the_panel_opens_with_heavy_packages_blocked(model):
 
 
 def test_reload_and_test(host):
+    host.open_panel("MRSynthesis")
+    host.close_panels()
+    panel = host.open_panel("MRSynthesis", reloaded=True).panel
     host.load_module("MRSynthesis").runTest()
+    assert panel.synthesis.suggestion.done, "The new panel does not know that it is in view."
 
 
 def test_every_control_has_a_tooltip_and_disabled_ones_say_why(host, panel):

@@ -181,6 +181,19 @@ def test_a_click_before_the_suggestion_uses_the_suggested_model(host, panel, use
     assert tags.provenance(result).model == panel.synthesis.model.currentData != "tiny"
 
 
+def test_a_quick_click_keeps_the_users_model_if_it_fits(panel):
+    synthesize(panel, loading.add_phantom())
+    panel.synthesis.input.setCurrentNode(loading.add_phantom(seed=1))
+    assert tags.provenance(click(panel.synthesis.button, panel.synthesis.activity)).model == "tiny"
+
+
+def test_no_worker_starts_while_another_module_is_in_view(host, panel):
+    panel.exit()
+    loading.add_phantom()
+    host.wait_until(lambda: panel.synthesis.button.widget.enabled)
+    assert panel.synthesis.suggestion is None
+
+
 def test_a_refusal_can_be_forced_and_stays_on_the_result(panel):
     t1, activity = loading.add_phantom("t1"), panel.synthesis.activity
     with pytest.raises(MRSynthError):

@@ -26,6 +26,7 @@ class Shared:
     refresh: Callable[[], None]
     list_models: Callable[[], None]
     models: dict[str, ModelInfo] = field(default_factory=dict)
+    entered: bool = False  # the module is in view
     busy: str = ""  # while a job of the panel runs, the reason to give for a disabled button
 
 
@@ -90,11 +91,10 @@ class Activity:
         self._progress.visible = not job.done
         if job.done:
             try:
-                self.tell("\n".join(filter(None, [finish(job.wait()), *job.notices])))
-            except Exception as error:
-                if error is not job.error and not isinstance(error, MRSynthError):
-                    raise
-                self.fail(error)
+                if job.error:
+                    self.fail(job.error)
+                else:
+                    self.tell("\n".join(filter(None, [finish(job.wait()), *job.notices])))
             finally:
                 self._set_busy(False)
 

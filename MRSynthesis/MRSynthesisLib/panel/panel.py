@@ -28,7 +28,6 @@ class Panel(slicer.util.VTKObservationMixin):
     def __init__(self, logic: MRSynthesisLogic, layout: qt.QLayout) -> None:
         super().__init__()
         self._shared = shared = Shared(logic, Memory(logic.settings, self.refresh), self.refresh, self.list_models)
-        self._entered = False
         self._models_changed_at = 0
         self._lacks_packages = True
         self.notice = controls.label(
@@ -65,12 +64,12 @@ class Panel(slicer.util.VTKObservationMixin):
             self.addObserver(scene, event, self._on_scene_changed)
 
     def enter(self) -> None:
-        self._entered = True
+        self._shared.entered = True
         self._glance.start(GLANCE_MS)
         self._look_around()
 
     def exit(self) -> None:
-        self._entered = False
+        self._shared.entered = False
         self._glance.stop()
 
     def close(self) -> None:
@@ -82,8 +81,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._shared.logic.runner.shut_down()
 
     def refresh(self) -> None:
-        """Nothing is done, and so no worker started, while another module is in view."""
-        if self._entered and not self._shared.memory.paused:
+        if not self._shared.memory.paused:
             controls.say(self.problem, self._problem())
             for section in self._sections:
                 section.refresh()

@@ -69,6 +69,7 @@ class Trials:
         if self.trial and elsewhere:  # nobody should answer for images that are no longer there
             self.study = self.trial = None
             remove_trial()
+            self._tell(_("The study is paused, because its views were changed. Open it again to resume."))
         self._widget.visible = self.study is not None
         waiting = self._shared.busy or (not self.trial and _("The next trial is on its way."))
         for button in (self.acquired, self.synthetic):
@@ -120,8 +121,12 @@ class Trials:
         table.SetName(slicer.mrmlScene.GenerateUniqueName(_("Reader study summary")))
         slicer.mrmlScene.AddNode(table)
         write_csv(study.folder / SUMMARY_FILE, header, rows)
-        line = _("{0}: {4:.0%} of {3} right (95 % interval {5:.0%} to {6:.0%}).")
-        accuracy = [line.format(*row) for row in rows if list(row[1:3]) == ["all", "accuracy"]]
+        line = _("{reader}: {mean:.0%} of {count} right (95 % interval {low:.0%} to {high:.0%}).")
+        accuracy = [
+            line.format(reader=reader, count=count, mean=mean, low=low, high=high)
+            for reader, images, measure, count, mean, low, high, _spread in rows
+            if (images, measure) == ("all", "accuracy")
+        ]
         rest = _("The table “{table}” and {file} have the rest.")
         self._tell(
             "\n".join([_("The study is complete."), *accuracy, rest.format(table=table.GetName(), file=SUMMARY_FILE)])

@@ -89,7 +89,7 @@ class SynthesisSection:
             not model and _("Add a model."),
         )
         self.activity.concerns(source, self.model.currentData)
-        if has_image(source) and source not in (self._chosen_for(), self._suggesting_for):
+        if self._shared.entered and has_image(source) and source not in (self._chosen_for(), self._suggesting_for):
             self._suggest(source)
 
     def _chosen_for(self) -> slicer.vtkMRMLNode | None:
@@ -124,18 +124,25 @@ class SynthesisSection:
     def _synthesize(self) -> None:
         def start(force: bool) -> Job:
             source, model, output = self.input.currentNode(), self.model.currentData, self.output.currentNode()
-            # A click that comes before the suggestion gets the model that will be suggested.
-            undecided = self.suggestion and not self.suggestion.done and source is not self._chosen_for()
+            # The suggestion may still be on its way, or may have failed for want of a package.
+            undecided = source is not self._chosen_for()
             return self._shared.logic.synthesize(
                 source,
                 None if undecided else model,
                 output,
+                prefer=model,
                 device=self._advanced.device.currentData,
                 expected_error=self._advanced.expected_error.checked,
                 force=force,
             )
 
-        self.activity.run(start, self._on_result)
+        self.activity.run(start, self._finish)
+
+    def _finish(self, result: slicer.vtkMRMLScalarVolumeNode) -> None:
+        source, made = result.GetNodeReference(tags.SOURCE), tags.provenance(result)
+        if made and self.input.currentNode() is source is not self._chosen_for():
+            self.select_model(made.model)
+        self._on_result(result)
 
 
 def _card(model: ModelInfo) -> str:

@@ -8,6 +8,7 @@ from MRSynthesisLib.scene import tags
 from MRSynthesisLib.scene.nodes import bright_level
 
 BRAIN_WINDOW_HU = (0, 80)
+LEGEND_FONT_SIZE = 10
 COLOURS_ATTRIBUTE = "MRSynthesis.Colours"
 # Evenly spaced RGB stops. Zero is black, like the background of the views beside it.
 COLOURS = {
@@ -39,6 +40,11 @@ def show_as_map(node: slicer.vtkMRMLScalarVolumeNode, title: str, top: float, si
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     legend.SetTitleText(title)
     legend.SetLabelFormat("%.0f")
+    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+        text.SetFontFamilyToArial()
+        text.SetFontSize(LEGEND_FONT_SIZE)
+    legend.SetSize(0.1, 0.4)
+    legend.SetPosition(0.98, 0.88)  # the corners of a head's slice are empty
     legend.SetVisibility(True)
 
 

@@ -25,10 +25,12 @@ def add_volume(
         if received.provenance:
             tags.mark(node, received.provenance)
         node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(matrix_of(beside) if same_grid else received.ijk_to_ras))
-        node.SetAndObserveImageData(received.image)
     add_beside(node, name, beside)
     node.SetAndObserveTransformNodeID(beside.GetTransformNodeID() if same_grid else None)
+    # The voxels come last: with an automatic window, their histogram would hold up the application.
     node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetAutoWindowLevel(False)
+    node.SetAndObserveImageData(received.image)
     if received.provenance:
         tags.describe_series(node, received.provenance)
     return node

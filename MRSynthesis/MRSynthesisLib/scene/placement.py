@@ -71,7 +71,7 @@ class Placement:
 def has_image(node: slicer.vtkMRMLVolumeNode | None) -> bool:
     image = node.GetImageData() if node and node.GetScene() else None
     scalars = image.GetPointData().GetScalars() if image else None
-    return bool(scalars and scalars.GetNumberOfTuples() and scalars.GetNumberOfComponents() == 1)
+    return scalars is not None and scalars.GetNumberOfTuples() > 0 and scalars.GetNumberOfComponents() == 1
 
 
 def matrix_of(node: slicer.vtkMRMLVolumeNode) -> np.ndarray:

@@ -53,7 +53,7 @@ def send(placement: Placement, folder: Path, own_slices: bool = False) -> Steps[
     rows, columns = (np.arange(0, length + stride - 1, stride) for length in voxels.shape[1:])
     lookup = np.empty((slices, len(rows), len(columns), 3))
     for index, plane in enumerate(lookup):
-        plane.flat = placement.stored_index(apply(matrix, lattice(columns, rows, [index])))
+        plane[:] = placement.stored_index(apply(matrix, lattice(columns, rows, [index]))).reshape(plane.shape)
         yield None
     np.save(lookup_path := path.with_suffix(".npy"), lookup)
     return replace(volume, ijk_to_lps=(RAS_TO_LPS @ matrix).tolist(), lookup=str(lookup_path), lookup_stride=stride)

@@ -67,6 +67,7 @@ def show(
     """Show one volume a view, linked, on the slices of `along`."""
     if not (manager := slicer.app.layoutManager()):
         return
+    yield None  # new views take a turn of the event loop to themselves
     register_layouts()
     manager.setLayout(layout)
     logics = [manager.sliceWidget(name).sliceLogic() for name in VIEWS[: len(volumes)]]

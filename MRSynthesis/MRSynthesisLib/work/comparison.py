@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import slicer
@@ -20,7 +20,7 @@ from MRSynthesisLib.scene.regions import drawn_on, masks
 from MRSynthesisLib.steps import Request, Steps
 from MRSynthesisLib.work.synthesis import add_on_grid, check_unchanged
 
-VolumeNode = slicer.vtkMRMLScalarVolumeNode
+VolumeNode: TypeAlias = slicer.vtkMRMLScalarVolumeNode
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,9 @@ def check_cycle(result: VolumeNode, model: str | Path | None, device: str) -> St
 
 def _add_comparison(result: VolumeNode, acquired: VolumeNode, answer: dict[str, Any], same_grid: bool) -> Comparison:
     nodes.remove_attached(result, tags.COMPARISON_ROLES)
-    name = _("{what} (synthetic - acquired)").format(what=tags.title(answer["difference"].provenance))
+    name = tags.title(answer["difference"].provenance)
     difference = nodes.add_volume(answer["difference"], name, result, same_grid=same_grid)
-    display.show_as_map(difference, _("Difference"), answer["colour_range"], signed=True)
+    display.show_as_map(difference, _("Synthetic - acquired"), answer["colour_range"], signed=True)
     for volume in (result, acquired):
         display.set_window(volume, *answer["window"])
     # Turned on its side, the table fits a narrow view. Its last column, the scale, is the same for every region.
@@ -146,6 +146,6 @@ def add_absolute_difference(result: VolumeNode) -> Steps[VolumeNode]:
     check_unchanged(signed, before)
     received = transfer.Received(image, matrix_of(signed), tags.provenance(signed))
     absolute = nodes.add_volume(received, _("absolute difference"), signed, same_grid=True)
-    display.show_as_map(absolute, _("Difference"), display.window_of(signed)[1])
+    display.show_as_map(absolute, _("Absolute difference"), display.window_of(signed)[1])
     nodes.attach(result, tags.ABSOLUTE_DIFFERENCE, absolute)
     return absolute

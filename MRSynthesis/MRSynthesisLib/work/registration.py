@@ -38,6 +38,8 @@ def register(
     transform = nodes.add_beside(slicer.vtkMRMLLinearTransformNode(), _("{moving} to {fixed}").format(**names), moving)
     slicer.util.updateTransformMatrixFromArray(transform, RAS_TO_LPS @ np.linalg.inv(fixed_to_moving) @ RAS_TO_LPS)
     registered = nodes.add_resampled(received, _("{moving} registered to {fixed}").format(**names), moving)
-    if moving.GetDisplayNode():
+    if not moving.GetDisplayNode():
+        display.show_as_image(registered, "mr")
+    else:
         display.set_window(registered, *display.window_of(moving))
     return Registration(transform, registered)

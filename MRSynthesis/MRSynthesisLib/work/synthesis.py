@@ -19,10 +19,8 @@ from MRSynthesisLib.steps import Request, Steps
 GLANCE_VOXELS = 256  # a side; enough to tell what kind of scan it is
 
 
-def choose_model(
-    source: slicer.vtkMRMLScalarVolumeNode, preferred: str | Path = DEFAULT_MODEL
-) -> Steps[ModelInfo | None]:
-    models = sorted(list_models(), key=lambda model: str(preferred) not in (model.name, str(model.path)))
+def choose_model(source: slicer.vtkMRMLScalarVolumeNode, prefer: str) -> Steps[ModelInfo | None]:
+    models = sorted(list_models(), key=lambda model: model.name != prefer)
     with scratch_folder() as folder:
         volume = yield from transfer.send_node(source, folder, Placement.of(source).thinned(GLANCE_VOXELS), True)
         path = yield Request("choose_model", {"source": volume, "models": [model.path for model in models]})
@@ -31,14 +29,14 @@ def choose_model(
 
 def synthesize(
     source: slicer.vtkMRMLScalarVolumeNode,
-    model: str | Path | None,
+    model: str | Path,
     output: slicer.vtkMRMLScalarVolumeNode | None,
     device: str,
     expected_error: bool,
     force: bool,
 ) -> Steps[slicer.vtkMRMLScalarVolumeNode]:
     _check_output(output, source)
-    info = find_model(model) if model else (yield from choose_model(source)) or find_model()
+    info = find_model(model)
     placement = Placement.of(source)
     with scratch_folder() as folder:
         arguments = {
