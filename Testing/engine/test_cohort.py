@@ -83,3 +83,7 @@ def test_what_cannot_be_compared_is_refused(cohort, model, tmp_path):
         mrsynth.compare(cohort, [model, identity_model(tmp_path / "other.safetensors", "t1", "t2")])
     with pytest.raises(mrsynth.MRSynthError, match="No subject has both"):
         mrsynth.compare(cohort / "unpaired", model)
+    for name, contrast in (("ct", "ct"), ("t2", "t1")):
+        write_volume(phantom_image(contrast), tmp_path / "mislabelled" / f"{name}.nrrd")
+    with pytest.raises(mrsynth.MRSynthError, match="fluid looks dark"):
+        mrsynth.compare(tmp_path / "mislabelled", model)

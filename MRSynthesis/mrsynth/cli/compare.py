@@ -19,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--names", action="store_true", help="name the patients in the report and the CSV, instead of numbering them")
     add("--no-lesions", dest="lesions", action="store_false", help="skip the inserted-lesion test")
     add("--device", default="auto", choices=("auto", "cpu", "cuda", "mps"), help="default: CUDA if it works")
-    add("--force", action="store_true", help="run even on a source that does not suit a model")
+    add("--force", action="store_true", help="run even on scans that do not suit the models")
     add_review_arguments(parser)
 
 

@@ -13,6 +13,7 @@ import SimpleITK as sitk
 from mrsynth.atomic import write_text
 from mrsynth.errors import MRSynthError, describe
 from mrsynth.evaluation.alignment import AUTO, Alignment, find_alignment
+from mrsynth.evaluation.comparison import doubt_about
 from mrsynth.evaluation.illustrations import PatientPicture
 from mrsynth.evaluation.lesions import lesion_test
 from mrsynth.evaluation.lookup import BinnedSource
@@ -127,6 +128,8 @@ class _Scorer:
 
     def _align(self, case: Case) -> None:
         source, acquired = self.contest.read(case)
+        if not self.force and (doubt := doubt_about(acquired, self.contest.target)):
+            raise MRSynthError(f"{doubt} Correct the dataset, or score it anyway with --force.")
         alignment = find_alignment(source, acquired, self.alignment)
         reference = Reference(acquired, self.contest.target, source, alignment.transform)
         joint = BinnedSource(source, self.contest.source).joint_histogram(reference)

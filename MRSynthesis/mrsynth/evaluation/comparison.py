@@ -122,19 +122,22 @@ def contrast_of(synthetic: sitk.Image) -> str:
 
 def contrast_doubt(synthetic: sitk.Image, acquired: sitk.Image) -> str:
     """Why `acquired` seems, by its voxels, to be of another contrast than `synthetic`; empty if it does not."""
-    wanted, found = contrast_of(synthetic), guess_contrast(acquired)
-    if found == "ct" != wanted:
-        return f"The acquired scan is a CT, but the synthetic one is {wanted.upper()}."
+    wanted = contrast_of(synthetic)
+    if wanted == "mr" and (bright := _fluid_is_bright(synthetic)) is not None:  # unmarked, so its voxels must tell
+        wanted = "t2" if bright else "t1"
+    return doubt_about(acquired, wanted)
+
+
+def doubt_about(acquired: sitk.Image, wanted: str) -> str:
+    """The same, against the name of a contrast."""
+    is_ct = guess_contrast(acquired) == "ct"
     if wanted == "ct":
-        return (
-            ""
-            if found == "ct" or provenance_of(acquired)
-            else "The acquired scan is not a CT, as the synthetic one is."
-        )
-    expected = BRIGHT_FLUID.get(wanted, _fluid_is_bright(synthetic) if wanted == "mr" else None)
-    if expected is None or _fluid_is_bright(acquired) in (expected, None):
+        return "" if is_ct or provenance_of(acquired) else "The acquired scan is not a CT, but the synthetic one is."
+    if is_ct:
+        return f"The acquired scan is a CT, but the synthetic one is {wanted.upper()}."
+    if wanted not in BRIGHT_FLUID or _fluid_is_bright(acquired) in (BRIGHT_FLUID[wanted], None):
         return ""
-    seen = "dark, as on T1 or FLAIR" if expected else "bright, as on T2"
+    seen = "dark, as on T1 or FLAIR" if BRIGHT_FLUID[wanted] else "bright, as on T2"
     return f"In the acquired scan fluid looks {seen}, unlike in the synthetic {wanted.upper()}."
 
 

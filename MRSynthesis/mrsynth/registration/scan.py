@@ -44,8 +44,11 @@ class Scan:
             detailed[near_bone] = 0.2
         else:
             detailed = plain = _scaled_mr(voxels)
+        self._wanted: np.ndarray | bool = True  # on the fine grid
         if stripped:
-            plain = plain * sitk.GetArrayFromImage(brain_mask(self.image, contrast))
+            brain = sitk.GetArrayFromImage(brain_mask(self.image, contrast))
+            self._wanted = _resampled(Grid(brain, _to_mm(self.image)), FINE_MM, blur_mm=0.8).values > 0.5
+            plain = plain * brain
         self.fine = _resampled(Grid(detailed, _to_mm(self.image)), FINE_MM, blur_mm=0.8)
         scaled = Grid(plain, _to_mm(self.image))
         self.middle = _resampled(scaled, MIDDLE_MM, blur_mm=2.0)
@@ -72,7 +75,7 @@ class Scan:
     def soft_tissue(self, other: "Scan", to_other: np.ndarray) -> Grid:
         """Of a CT, what lies 4 mm clear of bone and air, and within the other scan: mostly brain."""
         low, high = np.interp(SOFT_HU, *CT_SCALE)
-        soft = ndimage.minimum_filter((self.fine.values > low) & (self.fine.values < high), 5)
+        soft = ndimage.minimum_filter((self.fine.values > low) & (self.fine.values < high), 5) & self._wanted
         voxels = np.r_[np.nonzero(soft), np.ones((1, np.count_nonzero(soft)))].astype(np.float32)
         soft[soft] = other.fine.holds((to_other @ self.fine.to_mm)[None], voxels)[0]
         return Grid(soft, self.fine.to_mm)
