@@ -32,7 +32,7 @@ def find_brain(head: Head, contrast: str) -> np.ndarray:
     tissue, typical = _brain_like(head, contrast)
     inside = shrink(head.mask, round(SCALP_MM / pixel_mm))
     reach = max(1, round(BRIDGE_MM / pixel_mm))
-    width: np.ndarray = np.sum([shrink(tissue, radius) for radius in range(1, 2 * reach + 1)], axis=0, dtype=np.int8)
+    width = np.add.reduce([shrink(tissue, radius) for radius in range(1, 2 * reach + 1)], dtype=np.int8)
     seeds = shrink(typical, 1) & shrink(tissue, reach) & head.interior()
     widest = int(seeds.sum(axis=(1, 2)).argmax())
     drift = round(0.6 * head.spacing[0] / pixel_mm) + 1
