@@ -61,7 +61,7 @@ def _run_size(bench: Bench, host, size: str) -> None:
     measure("second click to a volume in the views", click, 3, bench.baseline_per_slice * SIZES[size][0][0])
     result, folders = panel.result.selector.currentNode(), (bench.folder / f"export {size} {n}" for n in count())
     measure("DICOM export", lambda: logic.export(result, next(folders)).wait())
-    if size != "1600 slices":  # with its copies, the scene would hold 12 GB
+    if size != "1600 slices":  # several more copies of 1.7 GB each
         t2 = loading.add_phantom("t2", (30, 256, 256), (5.0, 0.9, 0.9))
         measure("Register", lambda: logic.register(ct, t2).wait(), 2)
         measure("Compare", lambda: logic.compare(result, t2).wait(), 2)

@@ -1,5 +1,6 @@
 """The real MRML scene and logics, assembled as the application assembles them, and a layout manager over them."""
 
+import atexit
 from types import SimpleNamespace
 
 import slicer
@@ -35,9 +36,15 @@ class Scene:
             logic.SetMRMLApplicationLogic(self.application_logic)
             logic.SetMRMLScene(self.scene)
             self.application_logic.SetModuleLogic(name, logic)
+            atexit.register(_detach, logic)
         self.scene.GetSubjectHierarchyNode()
         self.scene.AddObserver(self.scene.NodeAddedEvent, _add_item)
         self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, _remove_item)
+
+
+def _detach(logic):
+    """At exit, last made first. VTK would destroy them in any order, and a logic that still listens then crashes."""
+    logic.SetMRMLScene(None)
 
 
 # Modules/Loadable/SubjectHierarchy/Widgets/qSlicerSubjectHierarchyPluginLogic.cxx: onNodeAdded, onNodeAboutToBeRemoved
@@ -70,6 +77,7 @@ class _Legends:
         self._group.SetRenderer(renderer)
         self._group.AddDisplayableManager(self.manager)
         self._group.SetMRMLDisplayableNode(view)
+        atexit.register(_detach, self.manager)
 
 
 class LayoutManager:
@@ -81,6 +89,7 @@ class LayoutManager:
         self._scene, self._slice_logics, self._legends = scene, {}, {}
         self._layout_logic = slicer.vtkMRMLLayoutLogic()
         self._layout_logic.SetMRMLScene(scene.scene)
+        atexit.register(_detach, self._layout_logic)
         scene.application_logic.SetSliceLogics(vtk.vtkCollection())
         self.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
 
@@ -100,6 +109,7 @@ class LayoutManager:
                 logic.SetMRMLScene(self._scene.scene)
                 logic.SetSliceNode(node)
                 self._scene.application_logic.GetSliceLogics().AddItem(logic)
+                atexit.register(_detach, logic)
                 self._legends[name] = _Legends(node, self._scene.application_logic)
             self._slice_logics[name].ResizeSliceNode(VIEW_SIZE, VIEW_SIZE)
 

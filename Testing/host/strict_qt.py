@@ -8,7 +8,7 @@ import enum
 import inspect
 from types import ModuleType, SimpleNamespace
 
-from PySide6 import QtCore, QtGui, QtWidgets
+from PySide6 import QtCore, QtWidgets
 
 # Per class: its own methods and signals. Those of its base classes are inherited.
 MEMBERS = {
@@ -20,7 +20,6 @@ MEMBERS = {
     "readAllStandardError errorString exitCode processId waitForFinished waitForStarted kill terminate setProgram "
     "setArguments setProcessChannelMode setStandardOutputFile setStandardErrorFile readyReadStandardOutput() "
     "readyReadStandardError() errorOccurred(QProcess::ProcessError) finished(int,QProcess::ExitStatus)",
-    QtGui.QIcon: "isNull",
     QtWidgets.QLayout: "addWidget count setContentsMargins",
     QtWidgets.QBoxLayout: "addLayout addStretch",
     QtWidgets.QHBoxLayout: "",

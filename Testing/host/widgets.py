@@ -21,7 +21,6 @@ class CollapsibleButton(QtWidgets.QAbstractButton):
     """commontk/CTK Libs/Widgets/ctkCollapsibleButton.h: a QAbstractButton whose layout holds the contents."""
 
     HEADER = 24
-    contentsCollapsed = QtCore.Signal(bool)  # signal contentsCollapsed(bool)
     collapsed, setCollapsed = _declare(bool, "collapsed")  # Q_PROPERTY(bool collapsed ...)
 
     def __init__(self):
@@ -32,7 +31,6 @@ class CollapsibleButton(QtWidgets.QAbstractButton):
     def refresh(self):
         self.setMaximumHeight(self.HEADER if self._collapsed else 2**24 - 1)
         self.setMinimumHeight(self.HEADER if self._collapsed else 0)
-        self.contentsCollapsed.emit(self._collapsed)
 
     def paintEvent(self, _):
         option = QtWidgets.QStyleOptionButton()
@@ -167,7 +165,7 @@ class ModuleWidget(QtWidgets.QWidget):
         QtWidgets.QVBoxLayout(self)
 
 
-ctkCollapsibleButton = proxy_class(CollapsibleButton, "contentsCollapsed(bool)", "ctkCollapsibleButton")
+ctkCollapsibleButton = proxy_class(CollapsibleButton, "", "ctkCollapsibleButton")
 qMRMLNodeComboBox = proxy_class(
     NodeComboBox,
     "setMRMLScene addAttribute sortFilterProxyModel nodeCount nodeFromIndex currentNode setCurrentNode "

@@ -56,7 +56,9 @@ def share_window(synthetic: slicer.vtkMRMLScalarVolumeNode, acquired: slicer.vtk
 
 def _pass_window_on(changed: slicer.vtkMRMLScalarVolumeDisplayNode, _event: str) -> None:
     if node := changed.GetDisplayableNode():
-        other = node.GetNodeReference(tags.ACQUIRED) or node.GetNodeReference(tags.OWNER)
+        owner = node.GetNodeReference(tags.OWNER)
+        is_acquired = owner and owner.GetNodeReference(tags.ACQUIRED) is node
+        other = owner if is_acquired else node.GetNodeReference(tags.ACQUIRED)
         if other and other.GetDisplayNode() and not np.allclose(window_of(other), window_of(node)):
             set_window(other, *window_of(node))
 

@@ -25,7 +25,7 @@ def new_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> slicer.vt
 
 
 def add_line_plot(table: slicer.vtkMRMLTableNode, title: str) -> slicer.vtkMRMLPlotChartNode:
-    """The table's second column against its first, from zero up."""
+    """The table's second column against its first."""
     scene, (x, y) = slicer.mrmlScene, map(table.GetColumnName, (0, 1))
     series = scene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", y)
     series.SetAndObserveTableNodeID(table.GetID())
@@ -38,7 +38,5 @@ def add_line_plot(table: slicer.vtkMRMLTableNode, title: str) -> slicer.vtkMRMLP
     chart.SetTitle(title)
     chart.SetXAxisTitle(x)
     chart.SetYAxisTitle(y)
-    chart.SetYAxisRangeAuto(False)
-    chart.SetYAxisRange(0, 1.1 * table.GetTable().GetColumn(1).GetRange()[1])
     chart.SetLegendVisibility(False)
     return chart

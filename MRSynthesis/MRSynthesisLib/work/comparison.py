@@ -128,6 +128,8 @@ def _add_comparison(result: VolumeNode, acquired: VolumeNode, answer: dict[str, 
     nodes.add_beside(table, _("Metrics of {name}").format(name=result.GetName()), result)
     nodes.add_beside(errors, _("Slice errors of {name}").format(name=result.GetName()), result)
     plot = tables.add_line_plot(errors, _("Error per slice"))
+    plot.SetYAxisRangeAuto(False)
+    plot.SetYAxisRange(0, 1.1 * max((mae for _height, mae in answer["slice_errors"]), default=0) or 1)
     made = (acquired, difference, table, plot, plot.GetPlotSeriesNode(), errors)
     roles = (tags.ACQUIRED, tags.DIFFERENCE, tags.METRICS, tags.PLOT, tags.PLOT_SERIES, tags.SLICE_ERRORS)
     for role, node in zip(roles, made, strict=True):
