@@ -104,7 +104,7 @@ def _middle_slab(image: sitk.Image, contrast: str) -> sitk.Image:
 
 def _even_tissue(head: Head, level: float) -> np.ndarray:
     """Deep tissue near the brain's median, away from fluid and bone: mostly white matter."""
-    smooth = ndimage.uniform_filter(head.voxels, (1, 2, 2))
+    smooth = head.calm_voxels
     return (np.abs(smooth - level) < 0.22 * abs(level)) & head.interior(SITE_DEPTH_MM)
 
 

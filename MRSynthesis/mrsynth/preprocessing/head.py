@@ -124,7 +124,7 @@ def _in_front_of(core: np.ndarray) -> np.ndarray:
 
 
 def _mr_head(voxels: np.ndarray, pixel_mm: float) -> np.ndarray:
-    smooth = ndimage.uniform_filter(voxels, (1, 2, 2))
+    smooth = ndimage.gaussian_filter(voxels, (0, 0.55, 0.55), radius=1)
     floor, top = np.percentile(smooth[:, ::2, ::2], [10, 99])
     tissue = main_parts(smooth > floor + 0.06 * (top - floor), 0.02)
     # The skull is dark, so the scalp may be only a thin ring: fill first, and drop ghosts afterwards.

@@ -18,7 +18,6 @@ POSSIBLE_SIZE = (0.3, 1.6)
 USUAL_SIZE = (0.75, 1.25)
 SPARE_HEIGHT_MM = 25.0
 LEAST_EVENNESS = 0.4  # of brain in CT; for MR, the training scans say
-MIDDLE_DEPTH_MM = 50.0
 LEAST_SIDE = 4  # of an axial slice, in coarse voxels
 # A few slices through the orbits or the vertex can mislead, so a short stack must show more.
 CLEAR_TAIL, CLEAR_TAIL_IF_SHORT, SHORT_MM = 0.25, 0.55, 40.0
@@ -136,8 +135,11 @@ def _in_hounsfield_units(head: Head) -> bool:
 
 
 def _middle_level(head: Head) -> float:
-    """Deep enough to be brain even if air, which is not -1000 without Hounsfield units, was taken for head."""
-    return float(np.median(head.voxels[head.interior(MIDDLE_DEPTH_MM)]))
+    """This is brain even if the air, which is not -1000 without Hounsfield units, was taken for head."""
+    rows, columns = (np.array_split(np.flatnonzero(head.mask.any(axis=others)), 3) for others in ((0, 2), (0, 1)))
+    middle = np.ix_(np.arange(len(head.mask)), rows[1], columns[1])
+    values = head.voxels[middle][head.mask[middle]]
+    return float(np.median(values if values.size else head.voxels[head.mask]))
 
 
 def _thinness(head: Head) -> Iterable[Finding]:
