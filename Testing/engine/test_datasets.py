@@ -198,6 +198,7 @@ def test_the_table_feeds_back_with_edits(hospital, tmp_path):
         ("My scans\t\t\r\n\t\t\r\nPatient\tCT\tT2\r\n René \té/x.nii\té/y.nii\r\n", "utf-16"),
         ('sep=;\nsubject;contrast;path\nRené;CT;"é/x.nii"\nrené;T2w;é/y.nii', "utf-8-sig"),
         ("subject,contrast,path,date\nRené,ct,é/x.nii,1/31/2020\nRené,t2,é/y.nii,2/1/2020 0:00\n", "utf-8"),
+        ("subject,contrast,path,date\nRené,\uff23\uff34,é/x.nii,43861\nRene\u0301,t2,é/y.nii,2020-03-01\n", "utf-8"),
     ],
 )
 def test_manifests_as_spreadsheets_save_them(tmp_path, text, encoding):
@@ -214,7 +215,7 @@ def test_manifests_as_spreadsheets_save_them(tmp_path, text, encoding):
         ("subject,ct\n,x.nii", "subject is empty"),
         ("subject,ct,CT\na,x.nii,x.nii", "two columns for 'ct'"),
         ("subject,ct\na,b,x.nii", "more cells"),
-        ("subject,ct\n1.23457E+11,x.nii", "rounded"),
+        ("subject,ct\n1.23457E+11,x.nii", "turned the subject into"),
         ("subject,ct,split\na,x.nii,tset", "split 'tset'"),
         ("subject,ct,format\na,x.nii,2", "newer"),
         ("subject,contrast,path,date\na,ct,x.nii,01/02/2024", "day or the month first"),

@@ -130,6 +130,8 @@ def test_preparation_resumes_and_follows_an_edited_table(tmp_path, monkeypatch, 
     (cache / "manifest.csv").write_bytes(edited)
     model = mrsynth.train(cache, tmp_path / "run", recipe="mrgan", changes=SMALL["mrgan"], iterations=1, device="cpu")
     assert "paired slices of 2 patients" in find_model(model).description.card.training_data
+    assert main(["prepare", str(data), *arguments]) == 1
+    assert "has been edited" in capsys.readouterr().err
     assert (cache / "manifest.csv").read_bytes() == edited
 
 

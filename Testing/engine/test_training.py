@@ -131,7 +131,7 @@ def test_unpaired_training_learns_the_heads_shape_and_level(quick, cache, tmp_pa
 
 def test_what_a_run_leaves(dataset, tmp_path, capsys):
     run = tmp_path / "Run for Doe_Jane"
-    assert main(command(dataset, run, "mrgan", 15)) == 0
+    assert main(command(dataset, run, "mrgan", 25)) == 0
     assert capsys.readouterr().out == f"{run / 'model.safetensors'}\n"
     losses, scores = journal.read_rows(run / "losses.csv"), journal.read_rows(run / "validation.csv")
     assert (len(losses), len(losses[0]), [row["iteration"] for row in scores]) == (25, 15, [10, 20, 25])
@@ -277,6 +277,8 @@ def test_runs_that_cannot_work_are_refused(dataset, tmp_path):
         train(dataset, tmp_path / "a", start_from=tmp_path / "ct.safetensors")
     with pytest.raises(MRSynthError, match="from ct to t2"):
         train(dataset, tmp_path / "a", "unet-simulated-ct", source="t1")
+    with pytest.raises(MRSynthError, match="does not exist"):
+        train(tmp_path / "nowhere", tmp_path / "a")
     assert not (tmp_path / "a").exists()
     lone = write_dataset(write_dataset(tmp_path / "lone", "a", ["ct"]), "b", ["t2"])
     with pytest.raises(MRSynthError, match="use --recipe mrgan-unpaired"):

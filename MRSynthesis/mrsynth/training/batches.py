@@ -39,6 +39,10 @@ class Pool:
         return len(self.rows)
 
     @property
+    def patients(self) -> int:
+        return len({stack.subject for stack in self.stacks})
+
+    @property
     def row_count(self) -> int:
         return int(self._starts[-1])
 

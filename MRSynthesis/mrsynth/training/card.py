@@ -59,17 +59,18 @@ def finish(job: Job, objective: Objective, iteration: int, device: str) -> Model
 
 def _summary(job: Job, source: str, target: str, iteration: int) -> str:
     start = f", from the model {job.parent.identity}" if job.parent else ""
-    text = f"{source.upper()} to {target.upper()}, by the {job.recipe.objective} method: {iteration} iterations{start}."
+    method = f"the {job.recipe.objective} method: {_count(iteration, 'iteration')}{start}"
+    text = f"{source.upper()} to {target.upper()}, by {method}."
     return text + WINDOWED_CT * (target == "ct")
 
 
 def _turned(job: Job, model: Description, iteration: int) -> Description:
-    settings = model.preprocessing
-    settings = replace(settings, source_scale=settings.target_scale, target_scale=settings.source_scale)
     summary, accuracy = _summary(job, model.target, model.source, iteration), "Not measured for this direction."
-    card = replace(model.card, summary=summary, accuracy=accuracy, lesions="")
-    sizes = {name: span for name, span in model.statistics.items() if name.endswith("_mm")}
-    return Description(model.target, model.source, model.architecture, settings, card, statistics=sizes)
+    return replace(model.reversed(), card=replace(model.card, summary=summary, accuracy=accuracy, lesions=""))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _training_data(job: Job, objective: Objective) -> str:
@@ -77,7 +78,7 @@ def _training_data(job: Job, objective: Objective) -> str:
     for name, channels in objective.pools.items():
         pool = job.pool(channels)
         what = "paired" if name == "paired" else channels[0].upper()
-        parts.append(f"{len(pool)} {what} slices of {len({stack.subject for stack in pool.stacks})} patients")
+        parts.append(f"{len(pool)} {what} slices of {_count(pool.patients, 'patient')}")
     text = f"{'; '.join(parts)}." + " The CT was simulated from T1 and T2." * job.recipe.simulates_ct
     return f"{text} Before that: {job.parent.description.card.training_data}" if job.parent else text
 
@@ -97,7 +98,7 @@ def _accuracy(job: Job, objective: Objective) -> str:
         if examples := examples_of(job, objective, split, SCORED_SLICES):
             score = examples.score(examples.synthesize(objective))
             sentences.append(
-                f"On {examples.patients} {split} patient{'s' * (examples.patients > 1)}, {remark}"
+                f"On {_count(examples.patients, f'{split} patient')}, {remark}"
                 f"{', with simulated CT' * examples.simulated}: MAE {score['mae']:.1f} (an even grey scores "
                 f"{examples.flat_error():.1f}), PSNR {score['psnr']:.1f} dB."
             )

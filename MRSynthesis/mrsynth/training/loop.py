@@ -40,7 +40,7 @@ def run_loop(job: Job, processes: Processes, speed: Speed, progress: Progress) -
     epoch = max(map(len, pools.values())) / (recipe.batch * processes.count)
     iterations = recipe.iterations or math.ceil(recipe.epochs * epoch)
     feeder = Feeder(pools, recipe.batch, job.seed, processes)
-    with closing(Stepper(objective, feeder.batches, processes, speed)) as stepper, _fast_arithmetic():
+    with closing(Stepper(objective, feeder.batches, processes, speed)) as stepper, fast_arithmetic():
         keeper = Keeper(job, objective, history, iterations, progress) if processes.first else None
         for done in range(history.iteration, iterations):
             feeder.load(done)
@@ -54,7 +54,7 @@ def run_loop(job: Job, processes: Processes, speed: Speed, progress: Progress) -
 
 
 @contextmanager
-def _fast_arithmetic() -> Iterator[None]:
+def fast_arithmetic() -> Iterator[None]:
     """Denormal numbers are very slow on a CPU. On a GPU, cuDNN times its algorithms once, as shapes never change."""
     before = torch.backends.cudnn.benchmark
     torch.backends.cudnn.benchmark = True

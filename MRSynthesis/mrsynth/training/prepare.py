@@ -44,11 +44,14 @@ class Plan:
     def given_cache(self) -> Path | None:
         return self.datasets[0] if cache.cache_contrasts(self.datasets[0]) else None
 
-    def survey(self) -> Pairing:
-        from mrsynth.training.datasets.find import survey
+    def survey(self, may_be_empty: bool = False) -> Pairing:
+        from mrsynth.training.datasets.find import require_cases, survey
 
         paths = [self.given_cache / MANIFEST] if self.given_cache else self.datasets
-        return survey(paths, *self.slicing.paired_contrasts, self.patterns, self.max_days)
+        pairing = survey(paths, *self.slicing.paired_contrasts, self.patterns, self.max_days)
+        if not may_be_empty:
+            require_cases(pairing)
+        return pairing
 
 
 def prepare(
@@ -70,7 +73,7 @@ def prepare(
     The slices suit `recipe`, or the model `start_from`. A `dry_run` stops after the table. See `train` for the rest.
     """
     plan = make_plan(datasets, source, target, load_recipe(recipe, changes), start_from, patterns, max_days)
-    pairing, folder = plan.survey(), Path(output)
+    pairing, folder = plan.survey(may_be_empty=dry_run), Path(output)
     if dry_run:
         with claimed(folder):
             save_table(plan, pairing, folder)
@@ -111,17 +114,17 @@ def fill_cache(
     plan: Plan, pairing: Pairing, folder: Path, progress: Progress, check: Callable[[str], None] = lambda data: None
 ) -> tuple[Prepared, Pairing]:
     """`check` hears the hash of the data before anything is written, and may refuse it."""
-    from mrsynth.training.datasets.find import require_cases
     from mrsynth.training.stacks import data_key, prepare_cases
 
     log.info("%s", pairing.table())
-    cases, slicing = require_cases(pairing), plan.slicing
+    cases, slicing = pairing.cases, plan.slicing
     progress(0, "Checking the scans")
     check(data_key(cases, slicing))
     with claimed(folder):
-        cache.cache_contrasts(folder)  # refuses a newer format
+        is_cache = cache.cache_contrasts(folder)  # refuses a newer format
         save_table(plan, pairing, folder)
-        cache.mark_cache(folder, slicing.source, slicing.target)
+        if not (is_cache and plan.given_cache):  # one run in another direction does not change the cache's own
+            cache.mark_cache(folder, slicing.source, slicing.target)
         prepared, outcomes = prepare_cases(cases, folder, slicing, progress)
         pairing = pairing.amended({}, outcomes)
         save_table(plan, pairing, folder)

@@ -124,14 +124,16 @@ def _read(scan: Scan) -> sitk.Image:
 
 def _aligned(fixed: sitk.Image, moving: sitk.Image, registration: str) -> sitk.Image:
     """The source on the target's grid, so that the target stays as sharp as it was acquired."""
-    transform = sitk.Transform()
+    transform = None
     if registration != "none":
         found = align(fixed, moving, registration.removesuffix("-brain"), brain=registration.endswith("-brain"))
         centre = np.array(fixed.TransformContinuousIndexToPhysicalPoint([size / 2 for size in fixed.GetSize()]))
         points = centre + 60 * np.vstack([np.eye(3), -np.eye(3)])
         if np.mean([np.linalg.norm(found.TransformPoint(point) - point) for point in points]) >= LEAST_MOVE_MM:
             transform = found
-    air = float(sitk.GetArrayViewFromImage(moving).min())
+    if transform is None and moving.IsSameImageGeometryAs(fixed):
+        return moving
+    transform, air = transform or sitk.Transform(), float(sitk.GetArrayViewFromImage(moving).min())
     return sitk.Clamp(sitk.Resample(moving, fixed, transform, sitk.sitkBSpline, air, sitk.sitkFloat32), lowerBound=air)
 
 

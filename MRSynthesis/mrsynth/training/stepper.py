@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mrsynth.devices import has_fast_bfloat16
+from mrsynth.errors import MRSynthError
 from mrsynth.training.objectives.base import Batches, Objective
 from mrsynth.training.processes import Processes
 
@@ -89,8 +90,12 @@ class Stepper:
             group["capturable"] = True
         graph = torch.cuda.CUDAGraph()
         # NCCL's watchdog thread calls CUDA meanwhile, which the default mode takes for an error.
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-            self._recorded_losses = self._step()
+        try:
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                self._recorded_losses = self._step()
+        except RuntimeError as error:  # this leaves CUDA's random generator unusable, so the run cannot just go on
+            cause = str(error).partition("\n")[0]
+            raise MRSynthError(f"Recording the step as a CUDA graph failed ({cause}). Use --no-graph.") from error
         return graph
 
 

@@ -17,7 +17,7 @@ from mrsynth.models.catalogue import RUN_MODEL
 from mrsynth.progress import Progress, silent
 from mrsynth.training import journal
 from mrsynth.training.cache import Prepared, read_index
-from mrsynth.training.datasets.pairing import MAX_DAYS
+from mrsynth.training.datasets.pairing import MAX_DAYS, Pairing
 from mrsynth.training.datasets.scans import TEST, TRAIN, VALIDATION
 from mrsynth.training.datasets.splits import assign_splits
 from mrsynth.training.job import Job
@@ -62,13 +62,14 @@ def train(
     length = {} if iterations is None else {"iterations": iterations}
     method = load_recipe(recipe, {**(changes or {}), **length})
     plan, run = make_plan(datasets, source, target, method, start_from, patterns, max_days), Path(output)
-    pools = outline(plan.recipe, plan.description).pools
+    outline(plan.recipe, plan.description)  # refuses a faulty recipe before any work
     with joined(choose_device(device)) as processes, ExitStack() as stack:
         job = None
         if processes.first:
+            data = (plan.given_cache and read_index(plan.given_cache, plan.slicing)) or plan.survey()
             stack.enter_context(journal.claimed(run))
             progress = journal.with_status(run, progress)
-            job = _start(plan, run, seed, processes.count, pools, progress)
+            job = _start(plan, data, run, seed, processes.count, progress)
         try:
             run_loop(processes.from_first(job), processes, Speed(mixed_precision, graph, compile), progress)
         except torch.OutOfMemoryError as error:
@@ -77,9 +78,7 @@ def train(
     return run / RUN_MODEL
 
 
-def _start(
-    plan: Plan, run: Path, seed: int, processes: int, pools: Mapping[str, tuple[str, ...]], progress: Progress
-) -> Job:
+def _start(plan: Plan, data: Prepared | Pairing, run: Path, seed: int, processes: int, progress: Progress) -> Job:
     """Prepare the data, split it, and record both; or check that they are what the run was started with."""
     old = read_record(run)
     if old is None and (run / RUN_MODEL).exists():
@@ -88,8 +87,8 @@ def _start(
     if old and (changed := [name for name in settings if settings[name] != old.settings.get(name)]):
         raise _changed(run, f"other settings ({', '.join(changed)})")
 
-    def check(data: str) -> None:
-        if old and old.data != data:
+    def check(key: str) -> None:
+        if old and old.data != key:
             raise _changed(run, "another dataset")
 
     def report(share: float, step: str) -> None:
@@ -97,18 +96,16 @@ def _start(
             raise journal.stopped(run)
         progress(0, step)
 
-    cache, pairing = plan.given_cache, None
-    prepared = read_index(cache, plan.slicing) if cache else None
-    if prepared is None:
-        prepared, pairing = fill_cache(plan, plan.survey(), cache or run / "cache", report, check)
+    cache = plan.given_cache or run / "cache"
+    prepared, pairing = (data, None) if isinstance(data, Prepared) else fill_cache(plan, data, cache, report, check)
     check(prepared.data)
     earlier = read_record(plan.parent.path.parent) if plan.parent else None
     job = Job(run, plan.recipe, plan.description, prepared, _splits(plan, prepared, earlier), seed, plan.parent)
-    _require_data(job, pools)
+    _require_data(job)
     record = _record(job, settings, earlier)
     if old and old != record:
         raise _changed(run, "another dataset")
-    if pairing:
+    if pairing and not old:
         save_table(plan, pairing.amended(job.splits, {}), run)
     record.write(run)
     counts = Counter(job.splits.values())
@@ -139,8 +136,8 @@ def _splits(plan: Plan, prepared: Prepared, earlier: Record | None) -> dict[str,
     return assign_splits(given, paired, plan.recipe.validation_share, plan.recipe.test_share)
 
 
-def _require_data(job: Job, pools: Mapping[str, tuple[str, ...]]) -> None:
-    for name, channels in pools.items():
+def _require_data(job: Job) -> None:
+    for name, channels in outline(job.recipe, job.description).pools.items():
         if not len(job.pool(channels)):
             both = "a t1 and a t2" if job.recipe.simulates_ct else f"a {' and a '.join(channels)}"
             hint = " Without pairs, use --recipe mrgan-unpaired." * (name == "paired" and not job.recipe.simulates_ct)

@@ -71,21 +71,17 @@ def examples_of(job: Job, objective: Objective, split: str, count: int) -> Examp
     if len(pool):
         sources, targets, heads = _spread(pool, count)
         middle = sources.shape[1] // 2
-        return Examples(sources, targets[:, middle, None], heads[:, middle, None] > 0.5, _patients(pool), False)
+        return Examples(sources, targets[:, middle, None], heads[:, middle, None] > 0.5, pool.patients, False)
     if isinstance(objective, UNetObjective) and len(pool := job.pool(objective.pools["paired"], split)):
         torch.manual_seed(0)
         # Simulated examples are crops, so it takes several to see as much of a slice.
         crops = math.ceil(job.description.preprocessing.size / objective.crop)
         batch = dict(zip(pool.channels, _spread(pool, count), strict=True))
         sources, targets = map(torch.cat, zip(*(objective.examples(batch) for _ in range(crops)), strict=True))
-        return Examples(sources, targets, targets > -0.99, _patients(pool), True)
+        return Examples(sources, targets, targets > -0.99, pool.patients, True)
     return None
 
 
 def _spread(pool: Pool, count: int) -> Tensor:
     count = min(count, len(pool))
     return pool.read(pool.rows[((np.arange(count) + 0.5) * len(pool) / count).astype(int)]).float()
-
-
-def _patients(pool: Pool) -> int:
-    return len({stack.subject for stack in pool.stacks})

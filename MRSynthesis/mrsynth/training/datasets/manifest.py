@@ -1,5 +1,6 @@
 """A dataset as a CSV file: a row for each scan, as the pairing table saves it, or a row for each case."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -7,7 +8,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
+from mrsynth.atomic import atomic_path, write_text
 from mrsynth.errors import MRSynthError
 from mrsynth.tables import write_csv
 from mrsynth.training.datasets.contrasts import Contrasts
@@ -29,7 +32,8 @@ SYNONYMS = {
     "studydate": "date",
 }
 STATUSES = {"": False, PAIRED: False, UNPAIRED: False, "use": False, SKIPPED: True, "skip": True}
-ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+KEYWORDS = ("subject", "case", "visit", "contrast", "status", "split", "date")
+MANGLED = re.compile(r"\d([.,]\d+)?E\+\d+|#[A-Z/0]+[!?]", re.IGNORECASE)  # several patients may end up as one
 
 
 def write_manifest(path: Path, pairing: Pairing) -> None:
@@ -38,12 +42,25 @@ def write_manifest(path: Path, pairing: Pairing) -> None:
         scan = entry.scan
         verdict = (scan.subject, scan.case, scan.contrast, entry.status, entry.reason, scan.split)
         rows.append((*verdict, scan.date, scan.name, scan.path.absolute(), scan.series, FORMAT_VERSION))
-    write_csv(path, COLUMNS, rows)
+    # A hidden file beside the table lists the hashes of what was written here. Anything else is the user's work.
+    written = path.with_name(f".{path.name}.written")
+    ours = [_hash(path)] if path.exists() else []
+    if ours and not (written.exists() and ours[0] in written.read_text().split()):
+        raise MRSynthError(f"{path} has been edited, and would be replaced. Give it as the dataset, or move it.")
+    with atomic_path(path) as draft:
+        write_csv(draft, COLUMNS, rows)
+        write_text(written, "\n".join([*ours, _hash(draft)]))
+
+
+def _hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def read_manifest(path: Path, contrasts: Contrasts) -> list[Scan]:
     """Paths may be relative to the manifest's folder."""
     rows = read_rows(path, lambda heading: _column(heading, contrasts), "subject")
+    for row in rows.values():  # full-width letters and the like; a path has to stay as it is spelt
+        row |= {column: normalize("NFKC", cell) for column, cell in row.items() if column in KEYWORDS}
     # Where a row names its case the date decides nothing, so whatever a spreadsheet has made of it does no harm.
     dated = {line: row["date"] for line, row in rows.items() if "date" in row and "path" in row}
     deciding = {line for line, row in rows.items() if "case" not in row and not _is_skipped(row)}
@@ -65,7 +82,7 @@ def read_manifest(path: Path, contrasts: Contrasts) -> list[Scan]:
 
 
 def _column(heading: str, contrasts: Contrasts) -> str:
-    words = heading.strip().lower()
+    words = normalize("NFKC", heading).strip().lower()
     if (contrast := re.sub(r"[ _-]?(path|file|folder|image)$", "", words)) in contrasts.names:
         return f"={contrast}"  # kept apart from the other columns' names
     name = re.sub(r"[\W_]", "", words)
@@ -108,8 +125,8 @@ def _check(row: Row) -> None:
         raise MRSynthError(f"it has manifest format {version[0]}, which is newer. Update MRSynthesis.")
     if "subject" not in row and not _is_skipped(row):
         raise MRSynthError("the subject is empty. Name it on every row.")
-    if ROUNDED_NUMBER.fullmatch(row.get("subject", "")):
-        raise MRSynthError(f"a spreadsheet has rounded the subject to {row['subject']}. Format that column as text.")
+    if MANGLED.fullmatch(row.get("subject", "")):
+        raise MRSynthError(f"a spreadsheet has turned the subject into {row['subject']}. Type it again, as text.")
     for column, allowed in (("status", STATUSES), ("split", SPLIT_NAMES)):
         if column in row and row[column].lower() not in allowed:
             raise MRSynthError(f"the {column} '{row[column]}' is not one of {', '.join(filter(None, allowed))}.")

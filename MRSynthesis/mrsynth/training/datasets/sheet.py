@@ -15,6 +15,7 @@ from mrsynth.tables import from_cell
 
 MAX_BYTES = 64 * 2**20
 BLANKS = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "none", "null"}
+SPREADSHEET_EPOCH = datetime.date(1899, 12, 30)
 YEAR_FIRST = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%Y.%m.%d")
 MONTH_NAMED = ("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y")
 DAY_FIRST = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y")
@@ -72,6 +73,8 @@ def read_dates(path: Path, cells: Mapping[int, str]) -> dict[int, datetime.date]
 
 def _date(cell: str, forms: tuple[str, ...]) -> datetime.date | None:
     day = re.sub(r"[T ]\d\d?:\d\d.*", "", cell)
+    if re.fullmatch(r"\d{5}", day):  # a date in a cell that is formatted as a number
+        return SPREADSHEET_EPOCH + datetime.timedelta(int(day))
     for form in forms:
         with suppress(ValueError):
             if (date := datetime.datetime.strptime(day, form).date()).year >= 1800:

@@ -118,7 +118,7 @@ class MRGANObjective(Objective):
         return min(1.0, (1 - share_done) / (1 - CONSTANT_SHARE))
 
     def step(self, batches: Batches) -> dict[str, Tensor]:
-        losses = {}
+        losses: dict[str, Tensor] = {}
         for paired, (forward, backward) in self.halves.items():
             source, target = self.examples(batches, paired)
             # The reverse generator changes last, so this one pass serves all four updates.
