@@ -1,3 +1,3 @@
-from mrsynth.cli import main
+from mrsynth.cli import start
 
-raise SystemExit(main())
+raise SystemExit(start())

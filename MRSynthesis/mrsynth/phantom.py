@@ -40,7 +40,7 @@ def _tissue_plane(x: np.ndarray, y: np.ndarray, z: float, phase: float) -> np.nd
     """Index into TISSUES at each point; coordinates are LPS mm from the head's centre."""
 
     def radius(centre: tuple[float, float, float], axes: tuple[float, float, float]) -> np.ndarray:
-        return np.sqrt(sum(((p - c) / a) ** 2 for p, c, a in zip((x, y, z), centre, axes, strict=True)))
+        return np.hypot(np.hypot((x - centre[0]) / axes[0], (y - centre[1]) / axes[1]), (z - centre[2]) / axes[2])
 
     head = radius((0, 0, 0), (76, 96, 82))
     folds = np.sin(x / 5 + phase) * np.sin(y / 6 - phase) * np.cos(z / 9)

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -93,3 +95,12 @@ def test_a_damaged_file_in_the_users_folder_does_not_hide_the_rest(path, user_mo
 def test_an_unknown_model_name_lists_the_known_ones(capsys):
     assert main(["models", "ct-t3"]) == 1
     assert "ct-t2" in capsys.readouterr().err
+
+
+def test_loading_does_not_import_the_compiler(path):
+    code = (
+        "import sys; from mrsynth.synthesis.synthesizer import Synthesizer; "
+        "Synthesizer(sys.argv[1], 'cpu'); print('torch._dynamo' in sys.modules)"
+    )
+
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "False"

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from mrsynth.models.catalogue import find_model, list_models
 from mrsynth.preprocessing.axial import AxialView
 from mrsynth.preprocessing.head import find_head, guess_contrast
-from mrsynth.synthesis.suitability import Unsuitable, best_model, describe_source, judge, summarise
+from mrsynth.synthesis.suitability import Unsuitable, best_model, describe_source, judge
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
 from Testing.models import phantom_image, with_voxels
@@ -120,7 +120,7 @@ def test_forcing_runs_and_says_so_on_the_result():
 
 def test_the_limits_come_from_the_models_own_training_data():
     small = scaled(0.2, "t2")
-    statistics = summarise([describe_source(small, "t2")])
+    statistics = {name: [value, value] for name, value in describe_source(small, "t2").items()}
 
     assert verdict(small, "t2-t1").faults
     assert not verdict(small, "t2-t1", statistics=statistics).faults

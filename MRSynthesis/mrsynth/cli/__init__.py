@@ -1,6 +1,8 @@
 """The `mrsynth` command. Each verb is a module with `add_arguments` and `run`, which imports the engine late."""
 
 import argparse
+import gc
+import io
 import logging
 import signal
 import sys
@@ -10,17 +12,7 @@ from importlib import import_module
 from mrsynth import __version__
 from mrsynth.errors import MRSynthError, describe
 
-VERBS = (
-    "demo",
-    "convert",
-    "models",
-    "register",
-    "evaluate",
-    "compare",
-    "synthesize",
-    "prepare",
-    "train",
-)
+VERBS = ("demo", "synthesize", "convert", "register", "evaluate", "compare", "prepare", "train", "models")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -38,8 +30,18 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def start() -> int:
+    """Run as a process of its own, where sweeping torch's half a million objects at start and exit is lost time."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a piped Windows console cannot encode every subject's name
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mrsynth").setLevel(logging.INFO)
     # Unwind on termination as on Ctrl-C, so that partial files are removed.

@@ -10,8 +10,10 @@ from mrsynth.progress import Progress
 def progress_bar() -> Iterator[Progress]:
     """A bar with the time left, drawn only on a terminal."""
     from tqdm import tqdm
+    from tqdm.contrib.logging import logging_redirect_tqdm
 
-    with tqdm(total=1, leave=False, disable=None, bar_format="{desc} {percentage:3.0f}%|{bar}| {remaining}") as bar:
+    layout = "{desc} {percentage:3.0f}%|{bar}| {remaining}"
+    with tqdm(total=1, leave=False, disable=None, bar_format=layout) as bar, logging_redirect_tqdm():
 
         def show(share: float, step: str) -> None:
             bar.set_description_str(step, refresh=False)

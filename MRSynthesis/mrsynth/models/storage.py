@@ -5,10 +5,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from mrsynth.atomic import atomic_path
 from mrsynth.errors import MRSynthError
@@ -40,7 +42,7 @@ def load_generator(model: ModelInfo, reverse: bool = False) -> nn.Module:
         if _identity(model.description, tensors) != model.identity:
             raise ValueError("its weights do not match its checksum")
         # On the meta device nothing is allocated, whatever size the header asks for.
-        with torch.device("meta"):
+        with torch.device("meta"), _Uninitialised():
             network = build_generator(model.description)
         weights = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
         network.load_state_dict(weights, assign=True)
@@ -48,6 +50,15 @@ def load_generator(model: ModelInfo, reverse: bool = False) -> nn.Module:
         cause = str(error).splitlines()[0].rstrip(".:")
         raise MRSynthError(f"{model.path} is damaged: {cause}. Copy it again.") from error
     return network.float().eval()
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Skips filling tensors in place. On the meta device that does nothing but import the compiler, for a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__.endswith("_") and not func.__name__.startswith("_"):
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **(kwargs or {}))
 
 
 def _identity(description: Description, tensors: Weights) -> str:

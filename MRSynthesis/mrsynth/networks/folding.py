@@ -1,5 +1,7 @@
 """Rewrite a trained network into a faster one that computes the same."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -66,5 +68,5 @@ class _Winograd(nn.Module):
             transformed = self.tile @ rows.permute(4, 5, 0, 1, 2, 3).reshape(36, -1)
             products = torch.bmm(transformed.view(36, -1, channels), self.kernels)
             blocks = (self.back @ products.view(36, -1)).view(4, 4, *rows.shape[:3], -1)
-            torch.add(blocks.permute(2, 3, 0, 4, 1, 5), self.direct.bias, out=destination)
+            torch.add(blocks.permute(2, 3, 0, 4, 1, 5), cast(Tensor, self.direct.bias), out=destination)
         return result.view(batch, height, width, -1).permute(0, 3, 1, 2)

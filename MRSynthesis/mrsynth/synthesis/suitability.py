@@ -40,17 +40,8 @@ class Verdict:
 
 
 def describe_source(image: sitk.Image, contrast: str) -> dict[str, float]:
-    """The measures of one training source that `summarise` pools."""
+    """The measures of one scan. A model's `statistics` hold the least and greatest of each in its training."""
     return _measure(find_head(AxialView.of(image), contrast))
-
-
-def summarise(measures: Iterable[dict[str, float]]) -> dict[str, list[float]]:
-    """The least and greatest of each measure: a model's `statistics`."""
-    pooled: dict[str, list[float]] = {}
-    for measure in measures:
-        for name, value in measure.items():
-            pooled.setdefault(name, []).append(round(value, 3))
-    return {name: [min(values), max(values)] for name, values in pooled.items()}
 
 
 def judge(image: sitk.Image, head: Head, model: Description) -> Verdict:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import SimpleITK as sitk
@@ -37,7 +38,7 @@ class Synthesizer:
         self.info = find_model(model)
         self.description = self.info.description.reversed() if reverse else self.info.description
         generator = load_generator(self.info, reverse)
-        self._multiple = generator.multiple
+        self._multiple = cast(int, generator.multiple)
         self._least_side = 0 if generator.local else self.description.preprocessing.size
         self._runner = SliceRunner(generator, self.description.preprocessing, choose_device(device))
 
