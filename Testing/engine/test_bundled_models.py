@@ -13,7 +13,7 @@ from mrsynth.models.description import MR_UNIT
 from mrsynth.phantom import TISSUES
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.files import read_provenance
-from Testing.models import identity_model, phantom_image
+from Testing.models import identity_model, phantom_image, with_voxels
 
 NAMES = ["ct-t2", "t1-t2", "t2-t1"]
 FINE = {"shape": (5, 230, 190), "spacing": (5.0, 0.9, 0.9)}
@@ -106,3 +106,14 @@ def test_quick_commands_import_nothing_heavy(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "mrsynth.cli" in imported
     assert not imported & {"numpy", "torch", "SimpleITK"}
+
+
+def test_a_bone_kernels_noise_gives_a_coarser_image_and_a_warning(ct_t2):
+    image = phantom_image(**FINE)
+    noisy = voxels_of(image) + np.random.default_rng(0).normal(0, 18, FINE["shape"])
+    brain = np.s_[:, 70:160, 55:135]
+
+    clean, result = ct_t2(image), ct_t2(with_voxels(image, noisy))
+
+    assert np.corrcoef(voxels_of(result.image)[brain].ravel(), voxels_of(clean.image)[brain].ravel())[0, 1] > 0.8
+    assert (clean.warnings, ["very noisy" in warning for warning in result.warnings]) == ((), [True])

@@ -16,6 +16,7 @@ from mrsynth.preprocessing.axial import AxialView
 from mrsynth.preprocessing.head import Head
 from mrsynth.preprocessing.intensity import Window
 from mrsynth.preprocessing.morphology import grow
+from mrsynth.preprocessing.noise import calmed
 
 MARGIN_MM = 6.0
 MAX_SIDE = 2048  # pixels
@@ -89,6 +90,8 @@ class SliceGrid:
             chunk = slice(start, start + CHUNK)
             planes[chunk] = down @ window.apply(voxels[chunk, rows, columns], limit) @ along.T
         slices = _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes)
+        if window.noise_limit:
+            slices = calmed(slices, (weight > 0.99) & (np.abs(slices) < 0.9), window.noise_limit)
         return (slices.clip(-1, 1, out=slices) + 1) * weight - 1
 
     def put_back(self, slices: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from mrsynth.models.description import MR_UNIT
 from mrsynth.preprocessing.head import Head
 
 CT_WINDOW_HU = 80.0  # from 0
+CT_NOISE_HU = 4.5
 BRAIN_HU = 33.0
 BRAIN_HU_RANGE = (24.0, 46.0)
 MR_WINDOW = 4.0  # from 0, in medians of the head's interior: room for fat and fluid
@@ -21,6 +22,7 @@ class Window:
     low: float
     high: float
     eight_bit: bool = False
+    noise_limit: float = 0.0  # in the network's units; noisier slices are blurred. 0 for none
 
     def apply(self, values: np.ndarray, limit: float = 1.0) -> np.ndarray:
         """A new float32 array, clipped to plus and minus `limit`."""
@@ -45,7 +47,7 @@ def source_window(scale: str, head: Head) -> Window:
         interior = head.calm_voxels[head.interior()]
         brain = interior[(interior > 15) & (interior < 60)]
         level = np.clip(_middle(brain), *BRAIN_HU_RANGE) if brain.size else BRAIN_HU
-        return Window(0, CT_WINDOW_HU * float(level) / BRAIN_HU)
+        return Window(0, CT_WINDOW_HU * float(level) / BRAIN_HU, noise_limit=2 * CT_NOISE_HU / CT_WINDOW_HU)
     # Magnitude MR starts at zero. A standardised copy does not, and its background shows where zero went.
     zero = min(0.0, float(np.percentile(head.voxels[:, ::2, ::2], 5)))
     level = float(np.median(head.voxels[head.interior()]))

@@ -10,6 +10,7 @@ from mrsynth.errors import MRSynthError
 from mrsynth.models.description import Description, ModelInfo
 from mrsynth.preprocessing.axial import AxialView
 from mrsynth.preprocessing.head import Head, find_head, guess_contrast
+from mrsynth.preprocessing.noise import noise_of
 from mrsynth.volumes.provenance import provenance_of
 
 CRANIUM_HEIGHT_MM = 120.0  # measured from the top, so that shoulders do not count
@@ -18,6 +19,7 @@ POSSIBLE_SIZE = (0.3, 1.6)
 USUAL_SIZE = (0.75, 1.25)
 SPARE_HEIGHT_MM = 25.0
 LEAST_EVENNESS = 0.4  # of brain in CT; for MR, the training scans say
+NOISY_HU = 12.0  # on the model's slice grid
 LEAST_SIDE = 4  # of an axial slice, in coarse voxels
 # A few slices through the orbits or the vertex can mislead, so a short stack must show more.
 CLEAR_TAIL, CLEAR_TAIL_IF_SHORT, SHORT_MM = 0.25, 0.55, 40.0
@@ -53,6 +55,7 @@ def judge(image: sitk.Image, head: Head, model: Description) -> Verdict:
         *_size(found, model),
         *_weighting(found, model),
         *_likeness(found, model),
+        *_noisiness(head, model),
     ]
     return Verdict(
         faults=tuple(text for certain, text in findings if certain),
@@ -168,3 +171,12 @@ def _likeness(found: dict[str, float], model: Description) -> Iterable[Finding]:
     least = LEAST_EVENNESS if model.source == "ct" else 0.7 * model.statistics.get("evenness", [0])[0]
     if found["evenness"] < least:
         yield False, "The input does not look much like the heads that the model was trained on."
+
+
+def _noisiness(head: Head, model: Description) -> Iterable[Finding]:
+    if model.source != "ct":
+        return
+    settings = model.preprocessing
+    averaged = np.array([settings.slab_mm, settings.pixel_mm, settings.pixel_mm]) * head.strides / head.spacing
+    if noise_of(head.voxels, head.interior()) > NOISY_HU * np.sqrt(averaged.clip(1).prod()):
+        yield False, "The CT is very noisy, so the result is coarse. Use a soft-tissue kernel's series if there is one."
