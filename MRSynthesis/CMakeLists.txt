@@ -88,6 +88,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/preprocessing/head.py
   mrsynth/preprocessing/intensity.py
   mrsynth/preprocessing/morphology.py
+  mrsynth/preprocessing/noise.py
   mrsynth/progress.py
   mrsynth/registration/__init__.py
   mrsynth/registration/align.py
@@ -170,6 +171,7 @@ set(MODULE_PYTHON_RESOURCES
   Resources/Icons/MRSynthesis.svg
   mrsynth/models/weights/ct-t2.safetensors
   mrsynth/models/weights/t1-t2.safetensors
+  mrsynth/models/weights/t2-t1.safetensors
   mrsynth/training/recipes/mrgan-paired.toml
   mrsynth/training/recipes/mrgan-unpaired.toml
   mrsynth/training/recipes/mrgan.toml

@@ -51,7 +51,7 @@ MODELS = {
     ),
     "t2-t1": (
         "A spin-echo T1-like image from a T2 of the head.",
-        "It cannot show enhancement. What is dark on T2 may be drawn bright, like subacute blood, whatever it is. "
+        "It cannot show enhancement. Lesions that are dark on T2, such as bleeds, are mostly drawn as normal brain. "
         "Children are untested.",
     ),
 }

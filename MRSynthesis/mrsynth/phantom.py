@@ -50,7 +50,7 @@ def _tissue_plane(x: np.ndarray, y: np.ndarray, z: float, phase: float) -> np.nd
         ("bone", head < 0.93),
         ("fluid", head < 0.85),
         ("grey", head < 0.83 - 0.1 * np.clip(folds - 0.6, 0, 1) / 0.4),
-        ("white", head < 0.66 - 0.1 * folds),
+        ("white", head < 0.69 - 0.1 * folds),
         ("grey", radius((-27, -12, -6), (9, 15, 12)) < 1),
         ("fluid", ventricles),
     ]

@@ -16,6 +16,7 @@ COARSE_MM = 1.8
 TISSUE_HU = -300
 DENSE_HU = 110
 BONE_HU = 200
+LEAST_FAT = 0.001  # share of a true CT's voxels between air and water
 HOLDER_HALF_THICKNESS_MM = 4.0
 THINNEST_SCALP_MM = 5.0
 INTERIOR_DEPTH_MM = 15.0
@@ -99,11 +100,16 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     face = _in_front_of(core)
     shell = dense & ~opened(dense, reach) & ~face
     holder = grow(spread(shell & ~grow(solid(core, 2 * reach), reach), shell, pixels(40)), 1)
-    # Ears are thin, but joined to the head. In a CT that was saved with a window, fat reads as air and parts the face.
+    # Ears and the nose are thin, but joined to the head.
     body = spread(core & ~holder, tissue & ~holder, reach + 1)
     body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
+    gap_mm = 7
+    if np.mean((hu > -900) & (hu < -30)) < LEAST_FAT:
+        # The CT was saved with a window, so fat reads as air, and the muscles of the face and neck float apart.
+        body |= tissue & ~holder & grow(core.any(axis=0, keepdims=True), pixels(12))
+        gap_mm = 14
     # Bone is never bare, which keeps the scalp of such a CT too.
-    return solid(body | grow(body & (hu > BONE_HU), pixels(THINNEST_SCALP_MM)), pixels(7))
+    return solid(body | grow(body & (hu > BONE_HU), pixels(THINNEST_SCALP_MM)), pixels(gap_mm))
 
 
 def _through_slices(seeds: np.ndarray, within: np.ndarray) -> np.ndarray:

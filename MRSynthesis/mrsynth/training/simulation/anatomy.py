@@ -5,6 +5,8 @@ from scipy import ndimage
 
 from mrsynth.preprocessing.morphology import main_parts, opened, shrink, solid, spread
 
+BESIDE_MM = 5.0
+
 
 def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple[float, ...]) -> dict[str, np.ndarray]:
     """`t1` and `t2` are (slice, row, column), in medians of the head's interior; `spacing` is in mm.
@@ -12,11 +14,13 @@ def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple
     inside: mm within the dura, negative outside it. depth: mm below the skin. fluid and grey: shares of the
     intracranial voxel. signal: outside the dura, 0 for bone and air and about 1 for muscle.
     clean_t2: the T2 without its scanner's shading and noise floor, which no CT could predict.
+    fluid_beside: the fluid in the slice about BESIDE_MM above.
     """
     cavity = _cranial_cavity(t1, t2, head, spacing[1])
     brain = shrink(cavity, 2) & (t2 < 1.4) & (t2 > 0.55)
     t1_flat, t2_flat = (_without_shading(image, brain, spacing) for image in (t1, t2))
     fluid_level = np.percentile(t2_flat[cavity], 98.5)
+    fluid = ((t2_flat - 1.2) / (fluid_level - 1.2)).clip(0, 1.2)
     darker, brighter = ((image - 1) / image[brain].std() for image in (-t1_flat + 2, t2_flat))
     signal = ndimage.gaussian_filter(np.maximum(t1, 1.1 * t2), (0, 0.7, 0.7))
     floor = np.percentile(signal[shrink(head, 6)], 1)
@@ -25,7 +29,10 @@ def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple
     return {
         "inside": ndimage.gaussian_filter(_depth(cavity) - _depth(~cavity), (0, 1.5, 1.5)) * spacing[1],
         "depth": ndimage.gaussian_filter(_depth(head), (0, 2, 2)) * spacing[1],
-        "fluid": ((t2_flat - 1.2) / (fluid_level - 1.2)).clip(0, 1.2),
+        "fluid": fluid,
+        "fluid_beside": (fluid * cavity)[
+            (np.arange(len(fluid)) + round(BESIDE_MM / spacing[0])).clip(max=len(fluid) - 1)
+        ],
         "grey": ndimage.gaussian_filter((0.5 + 0.3 * darker + 0.2 * brighter).clip(0, 1), (0, 0.6, 0.6)),
         "signal": (signal - floor) / (0.8 - floor),
         "clean_t2": (clean - t2_floor * ((0.9 - clean) / (0.9 - t2_floor)).clip(0, 1)).clip(0),

@@ -6,7 +6,7 @@ from torch import Tensor
 from mrsynth.training.augmentation import Chance, blur, ramp
 from mrsynth.training.simulation.lesions import add_atrophy, add_brain_disease
 
-CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal", "clean_t2")
+CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "fluid_beside", "grey", "signal", "clean_t2")
 
 
 def simulate_ct(maps: dict[str, Tensor], pixel_mm: float, disease: bool = True) -> tuple[Tensor, Tensor]:
@@ -24,18 +24,23 @@ def simulate_ct(maps: dict[str, Tensor], pixel_mm: float, disease: bool = True) 
     glow = chance.between(0, 1).square() * (28 + 10 * chance.field(40)).relu()
     brain = brain + glow * torch.exp(-dura.relu() / chance.log_between(1, 7))
     brain = brain + chance.between(-1, 7) * (torch.exp(-dura.relu() / chance.between(8, 25)) - 0.4)
+    # Between the thick bones of the skull base it also leaves broad dark and bright bands.
+    at_base = ramp((maps["depth"] - dura).mean(dim=(2, 3), keepdim=True), 22, 32)
+    _, across = chance.axes(0.3)
+    bands = torch.sin(across / chance.between(1.5, 5) + chance.field(30)) * chance.field(35)
+    brain = brain + at_base * chance.between(0, 7) * bands
     hu = torch.lerp(_surroundings(maps, chance), brain, ramp(dura, -0.5, 0.5))
     return scan(blur(hu, chance.between(0.35, 0.85) / pixel_mm), chance), t2
 
 
 def scan(hu: Tensor, chance: Chance) -> Tensor:
     """Add what a scanner does: calibration, shading, streaks and noise."""
-    hu = 33 + (hu - 33) * chance.log_between(0.8, 1.25) + chance.between(-2.5, 2.5)
-    hu = hu + chance.between(0, 2) * chance.field(60)
+    hu = 33 + (hu - 33) * chance.log_between(0.85, 1.4) + chance.between(-2.5, 2.5)
+    hu = hu + chance.between(0, 2.5) * chance.field(60) + chance.between(0, 1.3) * chance.field(9)
     along, across = chance.axes(0.3)
     wave = torch.sin(across / chance.log_between(0.6, 3) + 2 * torch.sin(across / chance.between(2, 6)) + along / 40)
     reach = torch.exp(-(across / chance.log_between(4, 30)).square().clamp(max=30))
-    hu = hu + chance.sometimes(0.25) * chance.log_between(2, 14) * (wave - 0.3) * reach
+    hu = hu + chance.sometimes(0.35) * chance.log_between(2, 14) * (wave - 0.3) * reach
     grain = chance.between(0.4, 0.95) / chance.pixel_mm
     noise = blur(chance.noise(), grain)
     # Filtered back-projection leaves little noise at low frequencies.
@@ -44,12 +49,14 @@ def scan(hu: Tensor, chance: Chance) -> Tensor:
 
 
 def _brain(maps: dict[str, Tensor], chance: Chance) -> Tensor:
-    step = chance.between(5, 14)
+    step = chance.between(6, 16)
     parenchyma = 34 + step * (maps["grey"] - 0.55)
+    # A thick or tilted CT slice also holds fluid that the MR slice does not.
+    fluid = torch.lerp(maps["fluid"], maps["fluid_beside"], chance.sometimes(0.8) * chance.between(0, 0.5))
     # Real sulci are fainter on CT than their brightness on T2 suggests; ventricles are not.
-    fluid = ramp(maps["fluid"], chance.between(-0.05, 0.15), chance.between(0.7, 1.05))
+    fluid = ramp(fluid, chance.between(-0.05, 0.15), chance.between(0.7, 1.05))
     wide = ramp(blur(fluid, chance.between(1.5, 2.5) / chance.pixel_mm), 0.3, 0.8)
-    fluid = fluid * torch.lerp(chance.between(0.45, 1), torch.ones_like(wide), wide)
+    fluid = fluid * torch.lerp(chance.between(0.6, 1), torch.ones_like(wide), wide)
     hu = torch.lerp(parenchyma, chance.between(1, 13), fluid)
     # Vessels and dura are dark on T2 and dense on CT, much more so after contrast.
     vessel = ramp(maps["t2"], 0.62, 0.35)
@@ -93,7 +100,7 @@ def _surroundings(maps: dict[str, Tensor], chance: Chance) -> Tensor:
     marrow = ramp(blur(torch.maximum(void, skull), chance.between(2, 4) / chance.pixel_mm), 0.45, 0.6) * deep
     bone = torch.maximum(torch.maximum(skull, void), marrow * chance.sometimes(0.6))
     hu = torch.lerp(hu, chance.log_between(200, 900), bone.square())
-    hu = torch.lerp(hu, chance.between(-1000, -300), air * ramp(gap, 19, 25))
+    hu = torch.lerp(hu, chance.between(-1000, -300), air * torch.maximum(ramp(gap, 19, 25), ramp(wide, 0.85, 0.95)))
 
     skin = ramp(depth, chance.between(0.5, 3), 3.5)
     # What the head mask leaves of a holder or a dressing.

@@ -14,7 +14,7 @@ BLOOD_T2 = (0.4, 0.55)  # acute
 def add_atrophy(t2: Tensor, fluid: Tensor, inside: Tensor, chance: Chance) -> tuple[Tensor, Tensor]:
     """Widen the sulci and the ventricles. The training subjects are young; most CT patients are not."""
     both = torch.cat([t2, fluid], dim=1)
-    amount = chance.sometimes(0.6) * (chance.between(0.1, 1.5) + 0.3 * chance.field(50)) * ramp(inside, 0, 2)
+    amount = chance.sometimes(0.45) * (chance.between(0.1, 1.3) + 0.3 * chance.field(50)) * ramp(inside, 0, 2)
     for done in range(2):
         widest = torch.maximum(
             *(functional.max_pool2d(both, size, 1, pad) for size, pad in (((1, 3), (0, 1)), ((3, 1), (1, 0))))
@@ -31,11 +31,11 @@ def add_brain_disease(hu: Tensor, t2: Tensor, maps: dict[str, Tensor], chance: C
     bleed_depth = chance.blob(chance.log_between(2.5, 24))
     has_bleed = chance.sometimes(0.3) * inside
     rim = has_bleed * ramp(bleed_depth, -chance.log_between(1.5, 7), 0) * chance.between(0.2, 0.8)
-    oedema = chance.sometimes(0.45) * _soft_blob(chance, 3, 45) * torch.lerp(white, inside, chance.sometimes(0.55))
-    patches = chance.sometimes(0.2) * ramp(chance.field(14), 0.6, 1.8) * white * ramp(maps["inside"], 10, 20)
+    oedema = chance.sometimes(0.35) * _soft_blob(chance, 3, 45) * torch.lerp(white, inside, chance.sometimes(0.55))
+    patches = chance.sometimes(0.12) * ramp(chance.field(14), 0.6, 1.8) * white * ramp(maps["inside"], 10, 20)
     water = torch.maximum(oedema * chance.between(0.4, 1), torch.maximum(rim, 0.6 * patches)) * inside * tissue
     hu = torch.lerp(hu, chance.between(11, 17), water)
-    t2 = torch.lerp(t2, torch.maximum(t2, chance.between(1.95, 2.3)), water)
+    t2 = torch.lerp(t2, torch.maximum(t2, chance.between(1.8, 2.1)), water)
 
     cyst = chance.sometimes(0.15) * _soft_blob(chance, 3, 22) * inside
     hu, t2 = torch.lerp(hu, chance.between(2, 11), cyst), torch.lerp(t2, chance.between(*FLUID_T2), cyst)
@@ -47,12 +47,16 @@ def add_brain_disease(hu: Tensor, t2: Tensor, maps: dict[str, Tensor], chance: C
     hu, t2 = torch.lerp(hu, chance.between(10, 20), chronic), torch.lerp(t2, chance.between(2, 2.6), chronic)
 
     blood = torch.maximum(has_bleed * ramp(bleed_depth, -0.7, 0.7), crescent * (kind > 0.9))
+    # Small bleeds are far more common than large ones, and must not be taken for vessels in a sulcus.
+    specks = chance.sometimes(0.3) * ramp(chance.field(5), 2.1, 2.4) * ramp(maps["inside"], 4, 8) * ramp(tissue, 0.8, 1)
+    blood = torch.maximum(blood, specks)
     clot = chance.field(7) * chance.between(0, 1)
     hu = torch.lerp(hu, chance.between(52, 78) + 4 * clot, blood)
     t2 = torch.lerp(t2, chance.between(*BLOOD_T2) - 0.04 * clot, blood)
 
     # Calcium in the choroid plexus and the pineal gland lies in fluid, and hardly shows on T2.
-    calcium = chance.sometimes(0.3) * ramp(chance.field(5), 1.9, 2.6) * ramp(maps["inside"], 22, 28) * (1 - tissue)
+    calcium = chance.sometimes(0.3) * ramp(chance.field(5), 1.9, 2.6) * ramp(maps["inside"], 22, 28)
+    calcium = calcium * ramp(blur(1 - tissue, chance.between(2, 3)), 0.5, 0.7)
     return hu + calcium * chance.between(60, 300), t2 * (1 - 0.3 * calcium)
 
 
@@ -61,8 +65,8 @@ def add_mr_lesions(t1: Tensor, t2: Tensor, chance: Chance) -> tuple[Tensor, Tens
     middle_t1, middle_t2 = (image[:, image.shape[1] // 2, None] for image in (t1, t2))
     brain = ramp(middle_t2, 0.55, 0.75) * ramp(middle_t1, 1.45, 1.3)
     region = ramp(blur(brain, torch.full_like(chance.between(0, 1), 4 / chance.pixel_mm)), 0.85, 0.97)
-    lesion = chance.sometimes(0.25) * _soft_blob(chance, 3, 22) * region * ramp(middle_t2, 2.2, 1.4)
-    lesion, is_blood = lesion * chance.between(0.5, 1), chance.sometimes(0.35)
+    lesion = chance.sometimes(0.6) * _soft_blob(chance, 4, 24) * region * ramp(middle_t2, 2.2, 1.4)
+    lesion, is_blood = lesion * chance.between(0.65, 1), chance.sometimes(0.6)
     t1 = torch.lerp(t1, torch.lerp(chance.between(0.6, 0.72), chance.between(1.45, 1.75), is_blood), lesion)
     return t1, torch.lerp(t2, torch.lerp(chance.between(1.9, 2.2), chance.between(*BLOOD_T2), is_blood), lesion)
 
