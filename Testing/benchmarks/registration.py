@@ -84,6 +84,7 @@ def simulated_pair(folder):
     maps |= tissue_maps(maps["t1"], maps["t2"], inside, spacing)
     torch.manual_seed(0)
     tensors = {name: torch.tensor(values, dtype=torch.float32)[:, None] for name, values in maps.items()}
+    tensors["fluid_beside"] = tensors["fluid"]  # mixing in the slice above would move the CT off the truth
     hu = np.where(inside, simulate_ct(tensors, spacing[1], disease=False)[0][:, 0].numpy(), -1000)
     rows, columns = (np.indices(hu.shape[1:]).T - np.divide(hu.shape[1:], 2)).T * spacing[1]
     hu[(np.abs(np.hypot(rows, 1.15 * columns) - 108) < 1.5) & (rows > 0) & ~inside] = 300
