@@ -106,7 +106,7 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     gap_mm = 7
     if np.mean((hu > -900) & (hu < -30)) < LEAST_FAT:
         # The CT was saved with a window, so fat reads as air, and the muscles of the face and neck float apart.
-        body |= tissue & ~holder & grow(core.any(axis=0, keepdims=True), pixels(12))
+        body |= tissue & ~holder & grow(core.max(axis=0, keepdims=True), pixels(12))
         gap_mm = 14
     # Bone is never bare, which keeps the scalp of such a CT too.
     return solid(body | grow(body & (hu > BONE_HU), pixels(THINNEST_SCALP_MM)), pixels(gap_mm))
