@@ -15,6 +15,9 @@ from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
 from Testing.models import phantom_image
 from Testing.motion import distance_mm, matrix_of, moved, random_start
 
+# A phantom's slices are planes with no thickness, so two sparse stacks alias against each other.
+THIN = (58, 128, 112), (2.5, 1.8, 1.8)
+
 
 @pytest.fixture(scope="module")
 def ct():
@@ -66,7 +69,7 @@ def test_holder_padding_and_a_missing_scalp_do_not_mislead(ct, t2):
 
 
 def test_mr_to_mr_in_any_storage_order_and_unit(t2):
-    t1 = sitk.DICOMOrient(sitk.Cast(phantom_image("t1"), sitk.sitkFloat64) * 1e-4, "PIR")
+    t1 = sitk.DICOMOrient(sitk.Cast(phantom_image("t1", *THIN), sitk.sitkFloat64) * 1e-4, "PIR")
     assert error_mm(t2, t1, random_start(8)) < 0.5
 
 
@@ -88,7 +91,13 @@ def test_affine_finds_a_wrong_voxel_size(ct, t2):
     wrong = sitk.Image(t2)
     wrong.SetSpacing(stretch[:3, :3] @ t2.GetSpacing())
     wrong.SetOrigin(stretch[:3, :3] @ t2.GetOrigin())
-    assert distance_mm(matrix_of(align(ct, wrong, "affine")), stretch, ct) < 0.5
+    # CT and MR draw edges in slightly different places, which a free scale follows by up to about 1 %.
+    assert (
+        distance_mm(matrix_of(align(ct, wrong, "affine")), stretch, ct)
+        < 0.8
+        < 2.5
+        < distance_mm(np.eye(4), stretch, ct)
+    )
 
 
 def test_the_answer_repeats_and_inverts(ct, t2):
