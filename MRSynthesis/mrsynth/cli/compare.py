@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import mrsynth
 from mrsynth.cli.evaluate import add_review_arguments
-from mrsynth.cli.terminal import progress_bar
+from mrsynth.cli.terminal import add_device, progress_bar
 from mrsynth.models.catalogue import DEFAULT_MODEL
 from mrsynth.tables import plain_text
 
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--model", action="append", metavar="NAME|FILE|RUN", help=f"once for each model (default: {DEFAULT_MODEL})")
     add("--names", action="store_true", help="name the patients in the report and the CSV, instead of numbering them")
     add("--no-lesions", dest="lesions", action="store_false", help="skip the inserted-lesion test")
-    add("--device", default="auto", choices=("auto", "cpu", "cuda", "mps"), help="default: CUDA if it works")
+    add_device(parser)
     add("--force", action="store_true", help="run even on scans that do not suit the models")
     add_review_arguments(parser)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import mrsynth
-from mrsynth.cli.terminal import progress_bar
+from mrsynth.cli.terminal import add_device, progress_bar
 from mrsynth.models.catalogue import DEFAULT_MODEL
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", required=True, help="a .nii.gz, .nii, .nrrd or .mha file; a folder for several, or --dicom")
     add("--model", default=DEFAULT_MODEL, metavar="NAME|FILE", help="see `mrsynth models` (default: %(default)s)")
     add("--series", metavar="NUMBER|UID", help="the series to take from a DICOM folder")
-    add("--device", default="auto", choices=("auto", "cpu", "cuda", "mps"), help="default: CUDA if it works")
+    add_device(parser)
     add("--uncertainty", metavar="FILE", help="also write the expected error here; a folder for several inputs")
     add("--dicom", action="store_true", help="write an MR series that belongs to the source's patient and study")
     add("--force", action="store_true", help="run even on an input that does not suit the model")

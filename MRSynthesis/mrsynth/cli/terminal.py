@@ -1,9 +1,15 @@
-"""Progress on standard error."""
+"""What several verbs share: the device option, and progress on standard error."""
 
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from mrsynth.progress import Progress
+
+
+def add_device(parser: ArgumentParser) -> None:
+    choices = ("auto", "cpu", "cuda", "mps")  # those of `mrsynth.devices`, which would import torch
+    parser.add_argument("--device", default="auto", choices=choices, help="default: CUDA if it works")
 
 
 @contextmanager

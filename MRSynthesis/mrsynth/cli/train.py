@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import mrsynth
 from mrsynth.cli.prepare import add_dataset_arguments, dataset_settings
-from mrsynth.cli.terminal import progress_bar
+from mrsynth.cli.terminal import add_device, progress_bar
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--iterations", type=int, metavar="N", help="default: the recipe's")
     add("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
-    add("--device", default="auto", choices=("auto", "cpu", "cuda", "mps"), help="default: CUDA if it works")
+    add_device(parser)
     add("--float32", dest="mixed_precision", action="store_false", help="do not compute in bfloat16")
     add("--no-graph", dest="graph", action="store_false", help="do not replay steps as a CUDA graph")
     add("--compile", action="store_true", help="use torch.compile where it works; the start takes minutes")
