@@ -121,6 +121,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/datasets/scans.py
   mrsynth/training/datasets/sheet.py
   mrsynth/training/datasets/splits.py
+  mrsynth/training/examples.py
   mrsynth/training/job.py
   mrsynth/training/journal.py
   mrsynth/training/loop.py
@@ -136,6 +137,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/processes.py
   mrsynth/training/recipe.py
   mrsynth/training/record.py
+  mrsynth/training/released.py
   mrsynth/training/simulation/__init__.py
   mrsynth/training/simulation/anatomy.py
   mrsynth/training/simulation/ct.py
@@ -177,6 +179,7 @@ set(MODULE_PYTHON_RESOURCES
   mrsynth/training/recipes/mrgan.toml
   mrsynth/training/recipes/pix2pix-256.toml
   mrsynth/training/recipes/pix2pix-512.toml
+  mrsynth/training/recipes/run-format-1/unet-simulated-ct.toml
   mrsynth/training/recipes/unet-simulated-ct.toml
   mrsynth/training/recipes/unet.toml
   )

@@ -1,5 +1,7 @@
 """Tiny models and phantom volumes that tests build for themselves."""
 
+from dataclasses import replace
+
 import numpy as np
 import SimpleITK as sitk
 import torch
@@ -25,7 +27,7 @@ def identity_model(path, source="ct", target="t2", *, has_reverse=False, statist
         source,
         target,
         Architecture("unet", {"widths": [4, 4]}, (IMAGE, EXPECTED_ERROR)),
-        Preprocessing(*scales, **{"pixel_mm": 1.8, "size": 128} | preprocessing),
+        replace(Preprocessing(*scales, pixel_mm=1.8, size=128), **preprocessing),
         Card(summary="Passes its input through."),
         has_reverse,
         statistics or {},

@@ -73,8 +73,9 @@ def simulated_pair(folder):
     import torch
 
     from mrsynth.preprocessing.axial import AxialView
+    from mrsynth.training.augmentation import Chance
     from mrsynth.training.simulation.anatomy import tissue_maps
-    from mrsynth.training.simulation.ct import simulate_ct
+    from mrsynth.training.simulation.ct import scan, simulate_ct
 
     t1, t2 = (read_volume(folder / f"{contrast}.nii.gz") for contrast in ("t1", "t2"))
     views = {"t1": AxialView.of(resample(t1, t2, align(t2, t1))), "t2": AxialView.of(t2)}
@@ -84,8 +85,9 @@ def simulated_pair(folder):
     maps |= tissue_maps(maps["t1"], maps["t2"], inside, spacing)
     torch.manual_seed(0)
     tensors = {name: torch.tensor(values, dtype=torch.float32)[:, None] for name, values in maps.items()}
-    tensors["fluid_beside"] = tensors["fluid"]  # mixing in the slice above would move the CT off the truth
-    hu = np.where(inside, simulate_ct(tensors, spacing[1], disease=False)[0][:, 0].numpy(), -1000)
+    # Each slice is drawn alone: mixing in its neighbours would move the CT off the truth.
+    clean, _ = simulate_ct(tensors, spacing[1], disease=False)
+    hu = np.where(inside, scan(clean, Chance(clean, spacing[1]))[:, 0].numpy(), -1000)
     rows, columns = (np.indices(hu.shape[1:]).T - np.divide(hu.shape[1:], 2)).T * spacing[1]
     hu[(np.abs(np.hypot(rows, 1.15 * columns) - 108) < 1.5) & (rows > 0) & ~inside] = 300
     return _resliced(views["t2"].restore(hu)), t2

@@ -158,7 +158,7 @@ def test_blank_slices_give_no_nan(recipe):
     for batch in batches.values():
         for name in {"ct", "t1", "t2"} & set(batch):
             batch[name].fill_(-1)
-    if recipe == "unet":
+    if recipe.startswith("unet"):
         batches["paired"] = {name: one.repeat(1, 3, 1, 1) for name, one in batches["paired"].items() if one.ndim == 4}
     for _ in range(3):
         assert all(loss.isfinite() for loss in objective.step(batches).values())

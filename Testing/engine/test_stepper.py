@@ -63,7 +63,7 @@ def pretend_cuda(monkeypatch):
 
 def trained(recipe, speed, source="ct", steps=7, **options):
     objective = small_objective(recipe, source, **options)
-    shape = {"count": 2, "slices": 3 if recipe == "unet" else 1}
+    shape = {"count": 2, "slices": 3 if recipe.startswith("unet") else 1}
     batches = random_batches(objective, **shape)
     stepper, losses = Stepper(objective, batches, SimpleNamespace(device=CPU, count=1, can_capture=True), speed), []
     for step in range(steps):

@@ -101,6 +101,22 @@ def test_what_is_not_the_head_is_zero(identity):
     assert not voxels_of(identity(with_voxels(image, hu)).image)[:, 134:137].any()
 
 
+@pytest.mark.parametrize(("fat_hu", "is_windowed"), [(-90, False), (-1000, True)])
+def test_air_in_the_head_is_zero_unless_fat_reads_as_air_too(tmp_path, fat_hu, is_windowed):
+    image = phantom_image()
+    hu = voxels_of(image)
+    hu[8:16, 30:40, 50:60], hu[8:16, 80:90, 50:60] = -1000, fat_hu
+    path = identity_model(tmp_path / "identity.safetensors", source_scale="ct-centred")
+
+    # This model's expected error is the same everywhere, so it shows what is cut away.
+    kept = voxels_of(Synthesizer(path, "cpu")(with_voxels(image, hu), uncertainty=True).expected_error)
+
+    air, fat, brain = kept[12, [35, 85, 60], 55]
+    assert fat == pytest.approx(brain)
+    assert air == pytest.approx(brain * is_windowed, abs=1e-3)
+    assert brain > 0
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 def test_a_missing_gpu_falls_back_and_says_so(caplog):
     with caplog.at_level(logging.INFO):

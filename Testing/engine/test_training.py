@@ -249,7 +249,7 @@ def test_an_old_run_refuses_changes(quick, dataset, tmp_path):
     (run / "checkpoint.safetensors").write_bytes(b"cut short")
     with pytest.raises(MRSynthError, match="damaged"):
         train(dataset, run)
-    (run / "run.json").write_text(json.dumps({"format": 2}))
+    (run / "run.json").write_text(json.dumps({"format": 3}))
     with pytest.raises(MRSynthError, match="newer"):
         train(dataset, run)
     (run / "run.json").unlink()

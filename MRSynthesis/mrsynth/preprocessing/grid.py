@@ -66,13 +66,16 @@ class SliceGrid:
 
     def head_weight(self) -> np.ndarray:
         """1 in the head, falling to 0 just outside the skin."""
-        weight = grow(self.head.mask, 1).astype(np.float32)
+        weight = self.from_coarse(grow(self.head.mask, 1).astype(np.float32))
+        return weight * self._covered(1)[:, None] * self._covered(2)
+
+    def from_coarse(self, values: np.ndarray) -> np.ndarray:
+        """Values on the head's coarse grid, on this one."""
         slices, rows, columns = (
             _weights(self.head.positions(axis), self.positions[axis], self.head.strides[axis], _tent)
             for axis in range(3)
         )
-        weight = rows @ _mix_slices(slices, weight) @ columns.T
-        return weight * self._covered(1)[:, None] * self._covered(2)
+        return rows @ _mix_slices(slices, values) @ columns.T
 
     def sample(self, window: Window, weight: np.ndarray, voxels: np.ndarray | None = None) -> np.ndarray:
         """The view's voxels, or others on its grid, as the network's slices: -1 where `weight` is 0."""

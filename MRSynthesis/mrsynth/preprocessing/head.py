@@ -16,7 +16,8 @@ COARSE_MM = 1.8
 TISSUE_HU = -300
 DENSE_HU = 110
 BONE_HU = 200
-LEAST_FAT = 0.001  # share of a true CT's voxels between air and water
+FAT_HU = -85
+LEAST_FAT = 0.0005  # share of a true CT's voxels
 HOLDER_HALF_THICKNESS_MM = 4.0
 THINNEST_SCALP_MM = 5.0
 INTERIOR_DEPTH_MM = 15.0
@@ -85,6 +86,12 @@ def _has_air(voxels: np.ndarray) -> bool:
     return bool((voxels < -500).mean() > 0.005)
 
 
+def shows_fat(hu: np.ndarray) -> bool:
+    """False for a CT that was saved with a window, in which fat reads as air. Blurred edges fill both bands alike."""
+    fat, edges = (np.mean(np.abs(hu - centre) < 50) for centre in (FAT_HU, TISSUE_HU))
+    return bool(fat - 1.5 * edges > LEAST_FAT)
+
+
 def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     def pixels(mm: float) -> int:
         return round(mm / pixel_mm)
@@ -104,8 +111,8 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     body = spread(core & ~holder, tissue & ~holder, reach + 1)
     body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
     gap_mm = 7
-    if np.mean((hu > -900) & (hu < -30)) < LEAST_FAT:
-        # The CT was saved with a window, so fat reads as air, and the muscles of the face and neck float apart.
+    if not shows_fat(hu):
+        # Without it the muscles of the face and neck float apart.
         body |= tissue & ~holder & grow(core.max(axis=0, keepdims=True), pixels(12))
         gap_mm = 14
     # Bone is never bare, which keeps the scalp of such a CT too.

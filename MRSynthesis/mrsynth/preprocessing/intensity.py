@@ -10,6 +10,7 @@ from mrsynth.preprocessing.head import Head
 
 CT_WINDOW_HU = 80.0  # from 0
 CT_NOISE_HU = 4.5
+AIR_HU = (-900, -250)  # all air, and none; streaks take fat down to about the second
 BRAIN_HU = 33.0
 BRAIN_HU_RANGE = (24.0, 46.0)
 MR_WINDOW = 4.0  # from 0, in medians of the head's interior: room for fat and fluid
@@ -64,6 +65,11 @@ def output_top(scale: str, output: np.ndarray, head: np.ndarray) -> float:
         return MR_WINDOW * MR_UNIT
     # The 8-bit scales keep the scanner's arbitrary unit, so the result's own median sets the scale.
     return MR_UNIT / max((float(np.median(output[head])) + 1) / 2, 1 / 255)
+
+
+def tissue_share(hu: np.ndarray) -> np.ndarray:
+    """0 in air, which gives no MR signal, and 1 in tissue. A network cannot tell: in its window fat is black too."""
+    return np.clip((hu - AIR_HU[0]) / (AIR_HU[1] - AIR_HU[0]), 0, 1)
 
 
 def _middle(values: np.ndarray) -> float:

@@ -14,8 +14,8 @@ from mrsynth.models.description import EXPECTED_ERROR, IMAGE
 from mrsynth.models.storage import load_generator
 from mrsynth.preprocessing.axial import AxialView
 from mrsynth.preprocessing.grid import SliceGrid
-from mrsynth.preprocessing.head import find_head, guess_contrast
-from mrsynth.preprocessing.intensity import output_top, source_window
+from mrsynth.preprocessing.head import find_head, guess_contrast, shows_fat
+from mrsynth.preprocessing.intensity import output_top, source_window, tissue_share
 from mrsynth.progress import Progress, part, silent
 from mrsynth.synthesis.inference import SliceRunner
 from mrsynth.synthesis.suitability import judge
@@ -59,6 +59,8 @@ class Synthesizer:
         outputs = dict(zip(names, self._runner(slices, grid.neighbour_step, part(progress, 0.1, 0.9)), strict=True))
         progress(0.9, "Resampling")
         weight *= output_top(settings.target_scale, outputs[IMAGE], weight > 0.5) / 2
+        if settings.source_scale == "ct-centred" and shows_fat(head.voxels):
+            weight *= grid.from_coarse(tissue_share(head.voxels))
         provenance = Provenance(self.info.name, self.info.identity, self.description.target, warnings=warnings)
 
         def finish(output: np.ndarray, kind: str) -> sitk.Image:

@@ -1,13 +1,17 @@
-"""Random changes to batches of (batch, channel, row, column) slices.
+"""Random changes to batches of (batch, slice, row, column) stacks.
 
 All are batched tensor operations without branches on data, so they run on the training device and inside a CUDA graph.
 """
 
 import math
+from collections.abc import Collection
+from copy import copy
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+SLICE_STEP_MM = (3, 8)
 
 
 class Chance:
@@ -15,10 +19,17 @@ class Chance:
 
     def __init__(self, slices: Tensor, pixel_mm: float) -> None:
         self.count, self.side, self.device = len(slices), slices.shape[-1], slices.device
-        self.pixel_mm = pixel_mm
+        self.pixel_mm, self.stack_height = pixel_mm, slices.shape[1]
+        self._draws = (self.count, 1)
+
+    def by_slice(self) -> "Chance":
+        """Draws that also differ between the slices of a sample."""
+        each = copy(self)
+        each._draws = (self.count, self.stack_height)
+        return each
 
     def between(self, low: float, high: float) -> Tensor:
-        return low + (high - low) * torch.rand(self.count, 1, 1, 1, device=self.device)
+        return low + (high - low) * torch.rand(*self._draws, 1, 1, device=self.device)
 
     def log_between(self, low: float, high: float) -> Tensor:
         return self.between(math.log(low), math.log(high)).exp()
@@ -27,7 +38,7 @@ class Chance:
         return (self.between(0, 1) < probability).float()
 
     def noise(self) -> Tensor:
-        return torch.randn(self.count, 1, self.side, self.side, device=self.device)
+        return torch.randn(*self._draws, self.side, self.side, device=self.device)
 
     def field(self, scale_mm: float) -> Tensor:
         """Smooth noise with a spread of about 1 and features of about `scale_mm`."""
@@ -35,7 +46,7 @@ class Chance:
         stretch = functional.interpolate(
             torch.eye(knots, device=self.device)[None, None], (self.side, knots), mode="bicubic", align_corners=True
         )
-        return 1.15 * stretch @ torch.randn(self.count, 1, knots, knots, device=self.device) @ stretch.mT
+        return 1.15 * stretch @ torch.randn(*self._draws, knots, knots, device=self.device) @ stretch.mT
 
     def axes(self, spread: float = 0.0, turn: float = math.pi) -> tuple[Tensor, Tensor]:
         """Two perpendicular coordinates in mm, turned at random, from a point within `spread` sides of the centre."""
@@ -47,11 +58,13 @@ class Chance:
         return x * angle.cos() - y * angle.sin(), x * angle.sin() + y * angle.cos()
 
     def blob(self, radius_mm: Tensor) -> Tensor:
-        """About the depth in mm inside one ragged, elongated blob; negative outside it."""
+        """About the depth in mm inside one ragged, elongated blob that the middle slice cuts; negative outside it."""
         along, across = self.axes(0.35)
         aspect = self.log_between(1, 1.7)
         ragged = self.between(0.05, 0.25) * self.field(18) + self.between(0.03, 0.12) * self.field(6)
-        return radius_mm * (1 + ragged) - torch.hypot(along / aspect, across * aspect)
+        levels = torch.arange(self.stack_height, device=self.device)[:, None, None] - self.stack_height // 2
+        height = levels * self.between(*SLICE_STEP_MM) + radius_mm * self.between(-0.6, 0.6)
+        return radius_mm * (1 + ragged) - torch.hypot(torch.hypot(along / aspect, across * aspect), height)
 
 
 def blur(slices: Tensor, sigma: Tensor) -> Tensor:
@@ -68,11 +81,21 @@ def ramp(values: Tensor, start: Tensor | float, end: Tensor | float) -> Tensor:
     return ((values - start) / (end - start)).clamp(0, 1)
 
 
-def warped_crop(slices: Tensor, side: int, pixel_mm: float, bulge: float = 0.0) -> Tensor:
-    """Flip, turn, zoom and bend each sample, and cut a square of `side` pixels from it. Air must be 0.
+def adjacent(slices: Tensor, upward: Tensor) -> Tensor:
+    """The slice below each slice where `upward` is 0, and the one above where it is 1. The ends repeat."""
+    padded = torch.cat([slices[:, :1], slices, slices[:, -1:]], dim=1)
+    return torch.lerp(padded[:, :-2], padded[:, 2:], upward)
 
+
+def warped_crops(
+    maps: dict[str, Tensor], sharp: Collection[str], side: int, pixel_mm: float, bulge: float = 0.0
+) -> dict[str, Tensor]:
+    """Flip, turn, zoom and bend all of a sample's maps alike, and cut a square of `side` pixels from them.
+
+    The `sharp` maps are interpolated with more care: a blurred target would teach the network to blur.
     `bulge` magnifies the middle by up to that share, which widens the ventricles as age does.
     """
+    slices = next(iter(maps.values()))
     chance = Chance(slices[..., :side], pixel_mm)
     half_mm = slices.shape[-1] * pixel_mm / 2
     x, y = chance.axes(turn=math.radians(20))
@@ -82,13 +105,17 @@ def warped_crop(slices: Tensor, side: int, pixel_mm: float, bulge: float = 0.0) 
     room = half_mm - side * pixel_mm / 2
     x = x * zoom * chance.log_between(0.93, 1.07) + bend * chance.field(35) + room * chance.between(-0.7, 0.7)
     y = y * zoom + bend * chance.field(35) + room * chance.between(-1, 1)
+    # A warp as fine as the gyri keeps the network from learning the few subjects' folds by heart.
+    x, y = (line + chance.between(0, 1.1) * chance.field(11) for line in (x, y))
     if bulge:
         shrink = 1 - chance.sometimes(0.5) * chance.between(0, bulge) * torch.exp(-(x**2 + y**2) / (2 * 35**2))
         x, y = x * shrink, y * shrink
     x = x * (1 - 2 * chance.sometimes(0.5))
     grid = torch.cat([x, y], dim=1).permute(0, 2, 3, 1) / half_mm
-    # Bilinear sampling would blur the targets, and teach the network to blur.
-    return functional.grid_sample(slices, grid, mode="bicubic", align_corners=False)
+    return {
+        name: functional.grid_sample(values, grid, "bicubic" if name in sharp else "bilinear", "border", False)
+        for name, values in maps.items()
+    }
 
 
 def vary_mr(source: Tensor, chance: Chance, contrast: str) -> Tensor:

@@ -12,12 +12,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mrsynth import __version__
 from mrsynth.atomic import write_text
 from mrsynth.errors import MRSynthError
 from mrsynth.models.description import Preprocessing
 
 FORMAT_VERSION = 1
+SLICED_SINCE = "0.1.0"  # the oldest release whose slices still serve; changing it makes every cache prepare again
 MARKER, MANIFEST, STACKS = "cache.json", "manifest.csv", "stacks"
 
 
@@ -38,7 +38,7 @@ class Slicing:
 
     @property
     def key(self) -> str:
-        return key_of(asdict(self), FORMAT_VERSION, __version__)
+        return key_of(asdict(self), FORMAT_VERSION, SLICED_SINCE)
 
     @property
     def paired_contrasts(self) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from mrsynth.errors import MRSynthError
 from mrsynth.progress import Progress
 from mrsynth.training import card, journal
 from mrsynth.training.batches import Feeder
-from mrsynth.training.checkpoint import History, is_finite, load_checkpoint, save_checkpoint
+from mrsynth.training.checkpoint import CHECKPOINT, History, is_finite, load_checkpoint, save_checkpoint
 from mrsynth.training.datasets.scans import TRAIN, VALIDATION
 from mrsynth.training.job import Job
 from mrsynth.training.objectives.base import Objective
@@ -33,7 +33,7 @@ def run_loop(job: Job, processes: Processes, speed: Speed, progress: Progress) -
     recipe = job.recipe
     torch.manual_seed(job.seed)
     objective = build_objective(recipe, job.description)
-    if job.parent:
+    if job.parent and not (job.run / CHECKPOINT).exists():
         card.load_weights(objective, job.parent)
     history = load_checkpoint(job.run, objective.to(processes.device))
     pools = {name: job.pool(channels) for name, channels in objective.pools.items()}

@@ -85,10 +85,15 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPES.glob("*.toml"))
 
 
-def load_recipe(recipe: str | Path = DEFAULT_RECIPE, changes: Mapping[str, Any] | None = None) -> Recipe:
-    """A bundled recipe or a file. `changes` are by dotted name, as {"options.learning_rate": 1e-3}."""
+def load_recipe(
+    recipe: str | Path = DEFAULT_RECIPE, changes: Mapping[str, Any] | None = None, run_format: int | None = None
+) -> Recipe:
+    """A bundled recipe or a file. `changes` are by dotted name, as {"options.learning_rate": 1e-3}.
+
+    Given the `run_format` of a run to resume, the bundled recipes are as they were when such runs were started.
+    """
     try:
-        fields = _read(recipe)
+        fields = _read(recipe, run_format)
         for name, value in (changes or {}).items():
             table, _, key = name.rpartition(".")
             fields = _merged(fields, {table: {key: value}} if table else {key: value})
@@ -118,8 +123,13 @@ def checked(values: Mapping[str, Any], taker: Callable[..., object], prefix: str
     return result
 
 
-def _read(recipe: str | Path) -> dict[str, Any]:
-    path = RECIPES / f"{recipe}.toml" if recipe in recipe_names() else Path(recipe)
+def _bundled(name: str | Path, run_format: int | None) -> Path:
+    earlier = RECIPES / f"run-format-{run_format}" / f"{name}.toml"
+    return earlier if earlier.is_file() else RECIPES / earlier.name
+
+
+def _read(recipe: str | Path, run_format: int | None) -> dict[str, Any]:
+    path = _bundled(recipe, run_format) if recipe in recipe_names() else Path(recipe)
     if not path.is_file():
         raise MRSynthError(f"There is no recipe '{recipe}'. Give a TOML file, or one of: {', '.join(recipe_names())}.")
     try:
@@ -132,7 +142,7 @@ def _read(recipe: str | Path) -> dict[str, Any]:
         return fields
     if (base := fields.pop("base")) not in recipe_names():
         raise ValueError(f"its base must be one of {', '.join(recipe_names())}")
-    return _merged(_read(base), fields)
+    return _merged(_read(base, run_format), fields)
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """What a run was started with. It names patients, so it stays in the run's folder and out of the model."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from mrsynth.atomic import write_text
 from mrsynth.errors import MRSynthError
 from mrsynth.training.datasets.scans import TEST, TRAIN, VALIDATION, Case
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a run goes on with the recipes of its own format
 RECORD = "run.json"
 
 
@@ -19,9 +19,10 @@ class Record:
     data: str  # a hash of the prepared cases and their splits
     subjects: dict[str, str]  # split by name, with those of the run that this one fine-tunes
     scans: dict[str, str]  # split by digest, likewise
+    format: int = field(default=FORMAT_VERSION, compare=False)
 
     def write(self, run: Path) -> None:
-        write_text(run / RECORD, json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=1))
+        write_text(run / RECORD, json.dumps(asdict(self), indent=1))
 
 
 def read_record(run: Path) -> Record | None:
@@ -31,7 +32,7 @@ def read_record(run: Path) -> Record | None:
         return None
     try:
         fields = json.loads(path.read_bytes())
-        if (version := fields.pop("format")) > FORMAT_VERSION:
+        if (version := fields["format"]) > FORMAT_VERSION:
             raise MRSynthError(f"{run} has run format {version}, which is newer. Update MRSynthesis.")
         return Record(**fields)
     except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -27,6 +27,7 @@ from mrsynth.training.prepare import Paths, Plan, fill_cache, make_plan, save_ta
 from mrsynth.training.processes import joined
 from mrsynth.training.recipe import DEFAULT_RECIPE, load_recipe
 from mrsynth.training.record import Record, read_record
+from mrsynth.training.released import with_first_parent
 from mrsynth.training.stepper import Speed
 
 log = logging.getLogger(__name__)
@@ -60,8 +61,10 @@ def train(
     if not 0 <= seed < 2**63:
         raise MRSynthError("The seed must be 0 or more.")
     length = {} if iterations is None else {"iterations": iterations}
-    method = load_recipe(recipe, {**(changes or {}), **length})
-    plan, run = make_plan(datasets, source, target, method, start_from, patterns, max_days), Path(output)
+    run = Path(output)
+    started = read_record(run)
+    method = load_recipe(recipe, {**(changes or {}), **length}, started.format if started else None)
+    plan = with_first_parent(make_plan(datasets, source, target, method, start_from, patterns, max_days), run, started)
     outline(plan.recipe, plan.description)  # refuses a faulty recipe before any work
     with joined(choose_device(device)) as processes, ExitStack() as stack:
         job = None
@@ -107,7 +110,7 @@ def _start(plan: Plan, data: Prepared | Pairing, run: Path, seed: int, processes
         raise _changed(run, "another dataset")
     if pairing and not old:
         save_table(plan, pairing.amended(job.splits, {}), run)
-    record.write(run)
+    (old or record).write(run)
     counts = Counter(job.splits.values())
     log.info("Patients: %d train, %d validate, %d are kept back.", counts[TRAIN], counts[VALIDATION], counts[TEST])
     return job

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mrsynth.atomic import atomic_path
 from mrsynth.training.batches import Pool
+from mrsynth.training.examples import middle
 from mrsynth.training.job import Job
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.unet import UNetObjective
@@ -70,15 +71,14 @@ def examples_of(job: Job, objective: Objective, split: str, count: int) -> Examp
     pool = job.pool((job.description.source, job.description.target, "head"), split)
     if len(pool):
         sources, targets, heads = _spread(pool, count)
-        middle = sources.shape[1] // 2
-        return Examples(sources, targets[:, middle, None], heads[:, middle, None] > 0.5, pool.patients, False)
+        return Examples(sources, middle(targets), middle(heads) > 0.5, pool.patients, False)
     if isinstance(objective, UNetObjective) and len(pool := job.pool(objective.pools["paired"], split)):
         torch.manual_seed(0)
         # Simulated examples are crops, so it takes several to see as much of a slice.
-        crops = math.ceil(job.description.preprocessing.size / objective.crop)
+        crops = math.ceil(job.description.preprocessing.size / objective.examples.crop)
         batch = dict(zip(pool.channels, _spread(pool, count), strict=True))
         sources, targets = map(torch.cat, zip(*(objective.examples(batch) for _ in range(crops)), strict=True))
-        return Examples(sources, targets, targets > -0.99, pool.patients, True)
+        return Examples(sources, middle(targets), middle(targets) > -0.99, pool.patients, True)
     return None
 
 

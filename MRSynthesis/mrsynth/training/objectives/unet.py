@@ -6,14 +6,11 @@ from torch.nn import functional
 
 from mrsynth.models.description import Description
 from mrsynth.networks import build_generator
-from mrsynth.training.augmentation import Chance, ramp, vary_mr, warped_crop
+from mrsynth.training.augmentation import ramp
+from mrsynth.training.examples import ExampleMaker, middle
 from mrsynth.training.muon import Muon
 from mrsynth.training.objectives.base import Objective
-from mrsynth.training.simulation.ct import CHANNELS, scan, simulate_ct
-from mrsynth.training.simulation.lesions import add_mr_lesions
 
-# The network's -1 to 1 spans 80 HU, or 4 medians of an MR head's interior.
-HALF_CT_WINDOW, HALF_MR_WINDOW = 40.0, 2.0
 SSIM_RANGE = 1.4  # about the 99.5th percentile of a head, in the network's units
 WARM_UP = 0.03
 ERROR_WEIGHT, LEAST_ERROR = 0.012, 0.01
@@ -28,17 +25,19 @@ class UNetObjective(Objective):
         crop: int = 128,
         ssim_weight: float = 0.3,
         edge_weight: float = 0.0,
+        steadiness_weight: float = 0.0,
         misalignment_mm: float = 0.0,
         simulated: bool = False,
     ) -> None:
         super().__init__()
-        self.description, self.simulated = description, simulated
-        self.ssim_weight, self.edge_weight, self.misalignment_mm = ssim_weight, edge_weight, misalignment_mm
+        self.ssim_weight, self.edge_weight, self.steadiness_weight = ssim_weight, edge_weight, steadiness_weight
+        self.misalignment_mm = misalignment_mm
         self.generator = build_generator(description).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         # A network with instance norm must see whole slices, as it will in use.
         size = description.preprocessing.size
-        self.crop = min(crop, size) if self.generator.local else size
-        self.pools = {"paired": CHANNELS if simulated else (description.source, description.target)}
+        crop = min(crop, size) if self.generator.local else size
+        self.examples = ExampleMaker(description, crop, simulated, scans=2 if steadiness_weight else 1)
+        self.pools = {"paired": self.examples.channels}
         layers = [module.weight for module in self.generator.modules() if isinstance(module, nn.Conv2d)]
         hidden = {id(weight): weight for weight in layers[1:-1]}
         others = [weight for weight in self.generator.parameters() if id(weight) not in hidden]
@@ -52,17 +51,23 @@ class UNetObjective(Objective):
 
     def step(self, batches: dict[str, dict[str, Tensor]]) -> dict[str, Tensor]:
         with torch.no_grad():
-            source, target = self.examples(batches["paired"])
+            source, targets = self.examples(batches["paired"])
         outputs = self.run(self.generator, source.contiguous(memory_format=torch.channels_last))
-        image = outputs[:, :1].contiguous()
+        image, target = outputs[:, :1].contiguous(), middle(targets).contiguous()
         losses = {"l1": functional.l1_loss(image, target), "ssim": 1 - _ssim(image + 1, target + 1)}
         total = losses["l1"] + self.ssim_weight * losses["ssim"]
         if self.edge_weight:
             losses["edges"] = functional.l1_loss(_edge_strength(image), _edge_strength(target))
             total = total + self.edge_weight * losses["edges"]
+        if self.steadiness_weight:
+            # What differs between two scans of one head is invented from noise. What both show stays sharp.
+            first, second = image.chunk(2)
+            losses["steadiness"] = functional.l1_loss(first, second)
+            total = total + self.steadiness_weight * losses["steadiness"]
         if outputs.shape[1] > 1:
+            error = (image.detach() - self.examples.as_acquired(targets, self.misalignment_mm)).abs()
             # A Laplace likelihood, whose best scale is the mean absolute error, small or large alike.
-            error, scale = (image.detach() - self._as_acquired(target)).abs(), (outputs[:, 1:] + 1).abs()
+            scale = (outputs[:, 1:] + 1).abs()
             losses["expected_error"] = (
                 (error + LEAST_ERROR) / (scale + LEAST_ERROR) + (scale + LEAST_ERROR).log()
             ).mean()
@@ -72,53 +77,6 @@ class UNetObjective(Objective):
         for optimiser in self.optimisers:
             optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}
-
-    def examples(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        """Augmented sources and their targets, in -1 to 1."""
-        pixel_mm = self.description.preprocessing.pixel_mm
-        names = self.pools["paired"]
-        scans = ("t1", "t2") if self.simulated else names
-        # MR goes into medians of the interior, with air at 0 as the warp needs.
-        stack = torch.cat(
-            [(batch[name] + 1) * HALF_MR_WINDOW if name in scans else batch[name] for name in names], dim=1
-        )
-        if self.simulated:
-            # Beyond the slice's edge the warp gives 0, which must read as far outside the dura.
-            stack[:, names.index("inside")] += 50
-        crops = warped_crop(stack, self.crop, pixel_mm, bulge=0.4 if self.simulated else 0)
-        maps = dict(zip(names, crops.chunk(len(names), dim=1), strict=True))
-        if self.simulated:
-            hu, target = simulate_ct(maps | {"inside": maps["inside"] - 50}, pixel_mm)
-            source = hu / HALF_CT_WINDOW
-        else:
-            source, target = self._vary(maps, Chance(crops, pixel_mm))
-        return (source - 1).clamp(-1, 1), (target / HALF_MR_WINDOW - 1).clamp(-1, 1)
-
-    def _vary(self, maps: dict[str, Tensor], chance: Chance) -> tuple[Tensor, Tensor]:
-        if set(maps) == {"t1", "t2"}:
-            maps = dict(zip(("t1", "t2"), add_mr_lesions(maps["t1"], maps["t2"], chance), strict=True))
-        source, target = maps[self.description.source], maps[self.description.target]
-        middle = source.shape[1] // 2
-        # A lone slice, and the ends of a volume, have no neighbours.
-        source = torch.lerp(source, source[:, middle, None], chance.sometimes(0.1))
-        if self.description.source == "ct":
-            hu = source * (HALF_CT_WINDOW / HALF_MR_WINDOW)
-            unclipped = ramp(hu, 0, 4) * ramp(hu, 2 * HALF_CT_WINDOW, 2 * HALF_CT_WINDOW - 4)
-            source = torch.lerp(hu, scan(hu, chance), unclipped * chance.between(0, 0.7)) / HALF_CT_WINDOW
-        else:
-            source = vary_mr(source, chance, self.description.source) / HALF_MR_WINDOW
-        return source, target[:, middle, None]
-
-    def _as_acquired(self, target: Tensor) -> Tensor:
-        """An acquired image is never aligned as exactly, nor shaded as evenly, as a simulated pair is."""
-        if not self.misalignment_mm:
-            return target
-        chance = Chance(target, self.description.preprocessing.pixel_mm)
-        line = torch.linspace(-1, 1, self.crop, device=target.device)
-        reach = 2 * self.misalignment_mm / (self.crop * chance.pixel_mm)
-        grid = torch.cat([line + reach * chance.field(30), line[:, None] + reach * chance.field(30)], dim=1)
-        moved = functional.grid_sample(target, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=True)
-        return (moved + 1) * (1 + 0.06 * chance.field(40)) - 1
 
 
 def _local_mean(images: Tensor) -> Tensor:

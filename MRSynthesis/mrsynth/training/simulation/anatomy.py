@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from mrsynth.preprocessing.morphology import main_parts, opened, shrink, solid, spread
 
-BESIDE_MM = 5.0
+LARGEST_EYE_MM2 = 1200.0
 
 
 def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple[float, ...]) -> dict[str, np.ndarray]:
@@ -14,7 +14,6 @@ def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple
     inside: mm within the dura, negative outside it. depth: mm below the skin. fluid and grey: shares of the
     intracranial voxel. signal: outside the dura, 0 for bone and air and about 1 for muscle.
     clean_t2: the T2 without its scanner's shading and noise floor, which no CT could predict.
-    fluid_beside: the fluid in the slice about BESIDE_MM above.
     """
     cavity = _cranial_cavity(t1, t2, head, spacing[1])
     brain = shrink(cavity, 2) & (t2 < 1.4) & (t2 > 0.55)
@@ -30,9 +29,6 @@ def tissue_maps(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, spacing: tuple
         "inside": ndimage.gaussian_filter(_depth(cavity) - _depth(~cavity), (0, 1.5, 1.5)) * spacing[1],
         "depth": ndimage.gaussian_filter(_depth(head), (0, 2, 2)) * spacing[1],
         "fluid": fluid,
-        "fluid_beside": (fluid * cavity)[
-            (np.arange(len(fluid)) + round(BESIDE_MM / spacing[0])).clip(max=len(fluid) - 1)
-        ],
         "grey": ndimage.gaussian_filter((0.5 + 0.3 * darker + 0.2 * brighter).clip(0, 1), (0, 0.6, 0.6)),
         "signal": (signal - floor) / (0.8 - floor),
         "clean_t2": (clean - t2_floor * ((0.9 - clean) / (0.9 - t2_floor)).clip(0, 1)).clip(0),
@@ -47,10 +43,11 @@ def _cranial_cavity(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, pixel_mm: 
     # Brain and fluid give signal on T2, unlike bone and muscle, and are not bright on T1, unlike fat.
     watery = (t2 > 0.62) & (t2 > 0.55 * t1) & (t1 < 1.45) & shrink(head, pixels(7))
     core = main_parts(opened(watery, pixels(6)))
-    # Eyes and sinus linings touch the brain between thick slices, but are nearly all fluid.
+    # Eyes and sinus linings touch the brain between thick slices, but are nearly all fluid. So is the vertex.
     parts, count = ndimage.label(core, np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0))))
     numbers = np.arange(count + 1)
-    is_brain = (ndimage.mean(t2 < 1.4, parts, numbers) > 0.35) & (numbers > 0)
+    large = np.bincount(parts.ravel()) * pixel_mm**2 > LARGEST_EYE_MM2
+    is_brain = ((ndimage.mean(t2 < 1.4, parts, numbers) > 0.35) | large) & (numbers > 0)
     cavity = solid(spread(is_brain[parts], watery, pixels(7)), pixels(2.5))
     # The falx and the venous sinuses are dark on T2, but lie within the skull.
     return cavity | (solid(cavity, pixels(7)) & (t1 > 0.5) & (t1 < 1.3))

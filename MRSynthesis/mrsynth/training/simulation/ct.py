@@ -3,14 +3,15 @@
 import torch
 from torch import Tensor
 
-from mrsynth.training.augmentation import Chance, blur, ramp
+from mrsynth.training.augmentation import Chance, adjacent, blur, ramp
 from mrsynth.training.simulation.lesions import add_atrophy, add_brain_disease
 
-CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "fluid_beside", "grey", "signal", "clean_t2")
+CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal", "clean_t2")
 
 
 def simulate_ct(maps: dict[str, Tensor], pixel_mm: float, disease: bool = True) -> tuple[Tensor, Tensor]:
-    """A CT in HU and its T2, from (batch, 1, side, side) `CHANNELS` as `anatomy.tissue_maps` defines them."""
+    """A noise-free CT in HU and its T2, from (batch, slice, side, side) `CHANNELS` as `anatomy.tissue_maps` defines
+    them. `scan` adds the scanner."""
     t2 = maps["clean_t2"]
     chance = Chance(t2, pixel_mm)
     if disease:
@@ -19,44 +20,60 @@ def simulate_ct(maps: dict[str, Tensor], pixel_mm: float, disease: bool = True) 
     brain = _brain(maps, chance)
     if disease:
         brain, t2 = add_brain_disease(brain, t2, maps, chance)
-    dura = maps["inside"] + chance.between(-0.3, 1.5) + 0.4 * chance.field(12)
-    # Beam hardening, and bone in part of a thick slice, brighten the brain beside the skull.
+    # Bone in a small part of a thick slice turns the voxel white. So where the skull slopes, as at the vertex, CT
+    # hides a band of brain that MR shows.
+    slope = _skull_slope(maps["inside"], chance)
+    dura = maps["inside"] + chance.between(-0.3, 1.5) + 0.4 * chance.field(12) - slope * chance.between(0, 0.9)
+    # Beam hardening, and still less bone, brighten the brain beside that.
     glow = chance.between(0, 1).square() * (28 + 10 * chance.field(40)).relu()
-    brain = brain + glow * torch.exp(-dura.relu() / chance.log_between(1, 7))
+    brain = brain + glow * torch.exp(-dura.relu() / (chance.log_between(1, 4) * (1 + 0.2 * slope)))
     brain = brain + chance.between(-1, 7) * (torch.exp(-dura.relu() / chance.between(8, 25)) - 0.4)
     # Between the thick bones of the skull base it also leaves broad dark and bright bands.
     at_base = ramp((maps["depth"] - dura).mean(dim=(2, 3), keepdim=True), 22, 32)
     _, across = chance.axes(0.3)
-    bands = torch.sin(across / chance.between(1.5, 5) + chance.field(30)) * chance.field(35)
+    bands = torch.sin(across / chance.between(1.5, 5) + chance.by_slice().field(30)) * chance.field(35)
     brain = brain + at_base * chance.between(0, 7) * bands
-    hu = torch.lerp(_surroundings(maps, chance), brain, ramp(dura, -0.5, 0.5))
-    return scan(blur(hu, chance.between(0.35, 0.85) / pixel_mm), chance), t2
+    hu = torch.lerp(_surroundings(maps, slope, chance), brain, ramp(dura, -0.5, 0.5))
+    return blur(hu, chance.between(0.35, 0.85) / pixel_mm), t2
 
 
 def scan(hu: Tensor, chance: Chance) -> Tensor:
-    """Add what a scanner does: calibration, shading, streaks and noise."""
-    hu = 33 + (hu - 33) * chance.log_between(0.85, 1.4) + chance.between(-2.5, 2.5)
-    hu = hu + chance.between(0, 2.5) * chance.field(60) + chance.between(0, 1.3) * chance.field(9)
+    """Add what a scanner does: calibration, shading, mottle, streaks and noise."""
+    each = chance.by_slice()
+    # Mottle is as wide as a sulcus. Without it the network takes every faint patch for fluid.
+    for most_hu, scale_mm in ((2, 3), (1.8, 5.5), (1.2, 9)):
+        hu = hu + chance.between(0, most_hu) * each.field(scale_mm)
+    hu = 33 + (hu - 33) * chance.log_between(0.85, 1.4) + chance.between(-2.5, 2.5) + each.between(-0.6, 0.6)
+    hu = hu + chance.between(0, 2.5) * chance.field(60)
     along, across = chance.axes(0.3)
     wave = torch.sin(across / chance.log_between(0.6, 3) + 2 * torch.sin(across / chance.between(2, 6)) + along / 40)
     reach = torch.exp(-(across / chance.log_between(4, 30)).square().clamp(max=30))
-    hu = hu + chance.sometimes(0.35) * chance.log_between(2, 14) * (wave - 0.3) * reach
+    hu = hu + chance.sometimes(0.35) * each.log_between(1.5, 14) * (wave - 0.3) * reach
     grain = chance.between(0.4, 0.95) / chance.pixel_mm
-    noise = blur(chance.noise(), grain)
+    noise = blur(each.noise(), grain)
     # Filtered back-projection leaves little noise at low frequencies.
     noise = noise - chance.between(0, 0.9) * blur(noise, 2.5 * grain)
     return hu + chance.between(0.7, 6) * noise / noise.std(dim=(1, 2, 3), keepdim=True)
 
 
+def _skull_slope(inside: Tensor, chance: Chance) -> Tensor:
+    """How many mm the dura moves from one slice to the next; 0 for a lone slice."""
+    moved = (inside[:, -1:] - inside[:, :1]).abs() / max(inside.shape[1] - 1, 1)
+    return blur(moved.clamp(max=12), chance.between(3, 4) / chance.pixel_mm)
+
+
 def _brain(maps: dict[str, Tensor], chance: Chance) -> Tensor:
-    step = chance.between(6, 16)
-    parenchyma = 34 + step * (maps["grey"] - 0.55)
+    parenchyma = 34 + chance.between(6, 14) * (maps["grey"] - 0.55)
+    deep_white = ramp(blur(maps["grey"], chance.between(1.8, 4.5) / chance.pixel_mm), 0.55, 0.3)
+    parenchyma = parenchyma - chance.between(0, 4) * deep_white * ramp(maps["inside"], 5, 20)
     # A thick or tilted CT slice also holds fluid that the MR slice does not.
-    fluid = torch.lerp(maps["fluid"], maps["fluid_beside"], chance.sometimes(0.8) * chance.between(0, 0.5))
+    fluid = maps["fluid"] * ramp(maps["inside"], -1, 0)
+    beside = adjacent(fluid, ramp(chance.field(80), -0.8, 0.8))
+    fluid = torch.lerp(fluid, beside, chance.sometimes(0.8) * chance.between(0, 0.55))
     # Real sulci are fainter on CT than their brightness on T2 suggests; ventricles are not.
-    fluid = ramp(fluid, chance.between(-0.05, 0.15), chance.between(0.7, 1.05))
+    fluid = ramp(fluid, chance.between(-0.05, 0.15), chance.between(0.7, 1.05) * chance.between(0.62, 1))
     wide = ramp(blur(fluid, chance.between(1.5, 2.5) / chance.pixel_mm), 0.3, 0.8)
-    fluid = fluid * torch.lerp(chance.between(0.6, 1), torch.ones_like(wide), wide)
+    fluid = fluid * torch.lerp(chance.between(0.8, 1), torch.ones_like(wide), wide)
     hu = torch.lerp(parenchyma, chance.between(1, 13), fluid)
     # Vessels and dura are dark on T2 and dense on CT, much more so after contrast.
     vessel = ramp(maps["t2"], 0.62, 0.35)
@@ -68,7 +85,7 @@ def _brain(maps: dict[str, Tensor], chance: Chance) -> Tensor:
     return blur(hu, chance.between(0.3, 1.0) / chance.pixel_mm)
 
 
-def _surroundings(maps: dict[str, Tensor], chance: Chance) -> Tensor:
+def _surroundings(maps: dict[str, Tensor], slope: Tensor, chance: Chance) -> Tensor:
     """Everything outside the dura."""
     t1, t2, depth, outside = maps["t1"], maps["t2"], maps["depth"], -maps["inside"]
     fat_level = chance.between(1.05, 1.5)
@@ -93,7 +110,7 @@ def _surroundings(maps: dict[str, Tensor], chance: Chance) -> Tensor:
 
     # The vault takes about half of the way from dura to skin; under the temporal muscle and the orbit it is thin.
     gap = outside + depth
-    vault = (gap * chance.between(0.42, 0.68)).clamp(max=13)
+    vault = (gap * chance.between(0.42, 0.68)).clamp(max=13) + slope * chance.between(0, 0.45)
     base = chance.between(2, 7) + chance.between(0, 4) * chance.field(25).abs()
     skull = ramp(torch.lerp(vault, base, ramp(gap, 19, 27)) - outside, -0.5, 0.5)
     # Marrow gives signal, but lies within bone.
