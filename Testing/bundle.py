@@ -51,8 +51,8 @@ MODELS = {
     ),
     "t2-t1": (
         "A spin-echo T1-like image from a T2 of the head.",
-        "It cannot show enhancement. Lesions that are dark on T2, such as bleeds, are mostly drawn as normal brain. "
-        "Children are untested.",
+        "It cannot show enhancement. A lesion that is dark on T2 is drawn bright, like subacute blood, so calcium and "
+        "fresh or old blood get the wrong contrast. The scalp's brightness is guessed. Children are untested.",
     ),
 }
 

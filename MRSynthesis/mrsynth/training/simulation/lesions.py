@@ -32,7 +32,8 @@ def add_brain_disease(hu: Tensor, t2: Tensor, maps: dict[str, Tensor], chance: C
     oedema = chance.sometimes(0.35) * _soft_blob(chance, 3, 45) * torch.lerp(white, inside, chance.sometimes(0.55))
     patches = chance.sometimes(0.12) * ramp(chance.field(14), 0.6, 1.8) * white * ramp(maps["inside"], 10, 20)
     oedema = (oedema * (chance.log_between(0.27, 1.05) + 0.1 * chance.field(14))).clamp(0, 1)
-    focus = torch.maximum(_focus(chance), _focus(chance))
+    # With fewer, the network takes a faint infarct in grey matter for white matter.
+    focus = torch.stack([_focus(chance) for _ in range(4)]).amax(0)
     # Each turns a share of what tissue is left into water, so a lesion within another still shows.
     water = (1 - (1 - oedema) * (1 - 0.7 * rim) * (1 - 0.4 * patches) * (1 - focus)) * inside * tissue
     hu = torch.lerp(hu, chance.between(2, 11), water)
