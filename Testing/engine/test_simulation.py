@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mrsynth.models.description import Preprocessing
-from mrsynth.training.augmentation import Chance, adjacent, blur, warped_crops
-from mrsynth.training.examples import middle
+from mrsynth.training.augmentation import Chance, adjacent, blur, middle, warped_crops
 from mrsynth.training.simulation.ct import CHANNELS, simulate_ct
 from mrsynth.training.simulation.lesions import add_brain_disease
 from mrsynth.training.slicing import slice_case

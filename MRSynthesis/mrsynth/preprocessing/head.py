@@ -112,10 +112,10 @@ def _ct_head(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
     gap_mm = 7
     if not shows_fat(hu):
-        # Without it the muscles of the face and neck float apart.
+        # Without fat the muscles of the face and neck float apart.
         body |= tissue & ~holder & grow(core.max(axis=0, keepdims=True), pixels(12))
         gap_mm = 14
-    # Bone is never bare, which keeps the scalp of such a CT too.
+    # Bone is never bare, which keeps the scalp of a CT without fat too.
     return solid(body | grow(body & (hu > BONE_HU), pixels(THINNEST_SCALP_MM)), pixels(gap_mm))
 
 

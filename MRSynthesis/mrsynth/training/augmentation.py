@@ -81,6 +81,10 @@ def ramp(values: Tensor, start: Tensor | float, end: Tensor | float) -> Tensor:
     return ((values - start) / (end - start)).clamp(0, 1)
 
 
+def middle(stacks: Tensor) -> Tensor:
+    return stacks[:, stacks.shape[1] // 2, None]
+
+
 def adjacent(slices: Tensor, upward: Tensor) -> Tensor:
     """The slice below each slice where `upward` is 0, and the one above where it is 1. The ends repeat."""
     padded = torch.cat([slices[:, :1], slices, slices[:, -1:]], dim=1)

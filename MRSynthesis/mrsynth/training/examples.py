@@ -7,16 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from mrsynth.models.description import Description
-from mrsynth.training.augmentation import Chance, adjacent, ramp, vary_mr, warped_crops
+from mrsynth.training.augmentation import Chance, adjacent, middle, ramp, vary_mr, warped_crops
 from mrsynth.training.simulation.ct import CHANNELS, scan, simulate_ct
 from mrsynth.training.simulation.lesions import add_mr_lesions
 
 # The network's -1 to 1 spans 80 HU, or 4 medians of an MR head's interior.
 HALF_CT_WINDOW, HALF_MR_WINDOW = 40.0, 2.0
-
-
-def middle(stacks: Tensor) -> Tensor:
-    return stacks[:, stacks.shape[1] // 2, None]
 
 
 def _with_faulty_neighbours(stacks: Tensor, chance: Chance) -> Tensor:

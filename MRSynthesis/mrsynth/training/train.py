@@ -110,7 +110,8 @@ def _start(plan: Plan, data: Prepared | Pairing, run: Path, seed: int, processes
         raise _changed(run, "another dataset")
     if pairing and not old:
         save_table(plan, pairing.amended(job.splits, {}), run)
-    (old or record).write(run)
+    if not old:
+        record.write(run)
     counts = Counter(job.splits.values())
     log.info("Patients: %d train, %d validate, %d are kept back.", counts[TRAIN], counts[VALIDATION], counts[TEST])
     return job

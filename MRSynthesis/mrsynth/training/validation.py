@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from mrsynth.atomic import atomic_path
+from mrsynth.training.augmentation import middle
 from mrsynth.training.batches import Pool
-from mrsynth.training.examples import middle
 from mrsynth.training.job import Job
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.unet import UNetObjective
@@ -55,7 +55,7 @@ class Examples:
         except ImportError:
             return
         index = int(self.heads.sum((1, 2, 3)).argmax())
-        source, target = self.sources[index, self.sources.shape[1] // 2].numpy(), self.targets[index, 0].numpy()
+        source, target = middle(self.sources)[index, 0].numpy(), self.targets[index, 0].numpy()
         source_top, top = (max(float(np.percentile(plane, 99.5)), -0.99) for plane in (source, target))
         panels = [
             ("simulated source" if self.simulated else "source", grey(source, -1, source_top)),

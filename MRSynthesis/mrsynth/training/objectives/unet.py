@@ -6,8 +6,8 @@ from torch.nn import functional
 
 from mrsynth.models.description import Description
 from mrsynth.networks import build_generator
-from mrsynth.training.augmentation import ramp
-from mrsynth.training.examples import ExampleMaker, middle
+from mrsynth.training.augmentation import middle, ramp
+from mrsynth.training.examples import ExampleMaker
 from mrsynth.training.muon import Muon
 from mrsynth.training.objectives.base import Objective
 

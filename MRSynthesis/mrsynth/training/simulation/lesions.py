@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrsynth.training.augmentation import Chance, blur, ramp
+from mrsynth.training.augmentation import Chance, blur, middle, ramp
 
 FLUID_T2 = (2.1, 2.7)
 BLOOD_T2 = (0.4, 0.55)  # acute
@@ -62,7 +62,7 @@ def add_brain_disease(hu: Tensor, t2: Tensor, maps: dict[str, Tensor], chance: C
 
 def add_mr_lesions(t1: Tensor, t2: Tensor, chance: Chance) -> tuple[Tensor, Tensor]:
     """Oedema (dark on T1, bright on T2) and early subacute blood (the reverse), in a real pair."""
-    middle_t1, middle_t2 = (image[:, image.shape[1] // 2, None] for image in (t1, t2))
+    middle_t1, middle_t2 = middle(t1), middle(t2)
     brain = ramp(middle_t2, 0.55, 0.75) * ramp(middle_t1, 1.45, 1.3)
     region = ramp(blur(brain, torch.full_like(chance.between(0, 1), 4 / chance.pixel_mm)), 0.85, 0.97)
     blobs = torch.maximum(_soft_blob(chance, 4, 24), _soft_blob(chance, 3, 10))
