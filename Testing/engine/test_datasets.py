@@ -191,6 +191,40 @@ def test_folders_that_may_be_patients_or_visits_are_refused(tmp_path, layout):
     assert [case.listed_as for case in cases] == ["01", "02", "01", "02"]
 
 
+def test_a_sites_numbered_studies_are_not_taken_for_one_patient(tmp_path, caplog):
+    make(tmp_path / "sites", *pairs_in("siteA/study_01", "siteA/study_02", "siteB/study_01", "siteB/study_02"))
+    with pytest.raises(MRSynthError, match="siteA holds study_01 and study_02, which may be two patients"):
+        survey([tmp_path / "sites"], "ct", "t2")
+
+    make(tmp_path / "large", *pairs_in(*(f"{site}/study_{n:02}" for site in ("north", "south") for n in range(13))))
+    with pytest.raises(MRSynthError, match="north holds study_00 and study_01"):
+        survey([tmp_path / "large"], "ct", "t2")
+
+    make(tmp_path / "people", *pairs_in("anna/study_01", "anna/study_02", "bert/study_01", "bert/study_02"))
+    assert [case.subject for case in find_cases([tmp_path / "people"], "ct", "t2")] == ["anna"] * 2 + ["bert"] * 2
+    assert caplog.text.count("count as visits of one patient") == 1
+
+
+@pytest.mark.parametrize("layout", ["{}_{}_{}.nii", "{}_{}/{}.nii"])
+def test_dates_after_a_subjects_name_are_visits(tmp_path, layout):
+    visits = [("anna", "2020-01-01"), ("anna", "2021-01-01"), ("bert", "2020-01-01")]
+    make(tmp_path, *(layout.format(*visit, contrast) for visit in visits for contrast in ("ct", "t2")))
+
+    cases = find_cases([tmp_path], "ct", "t2")
+
+    assert [case.subject[:4] for case in cases] == ["anna", "anna", "bert"]
+    assert cases[0].subject == cases[1].subject
+    assert [{scan.date.year for scan in case.scans.values()} for case in cases[:2]] == [{2020}, {2021}]
+
+
+@pytest.mark.parametrize("prefixes", [("case", "scan"), ("trial", "trial")])
+def test_a_date_after_a_word_that_names_nobody_is_a_patient(tmp_path, prefixes):
+    dates = ("20200101", "20200102")
+    make(tmp_path, *(f"{prefix}_{date}_{name}.nii" for prefix in prefixes for date in dates for name in ("ct", "t2")))
+
+    assert len({case.subject for case in find_cases([tmp_path], "ct", "t2")}) == 2 * len(set(prefixes))
+
+
 def test_nnunet(tmp_path):
     make(tmp_path, *(f"D1/imagesTr/case_0001_000{channel}.nii.gz" for channel in "01"), "D1/imagesTs/b_0000.nii.gz")
     make(tmp_path, "D1/labelsTr/case_0001.nii.gz")

@@ -48,6 +48,7 @@ class _Tree:
 
     def __init__(self, root: Path, contrasts: Contrasts) -> None:
         self._root, self._site, self._contrasts = root, root.absolute(), contrasts
+        self._has_said_visits = False
 
     def scans(self, folder: Path, found: list[Found], has_others: bool = False) -> Iterator[Scan]:
         """`found` is seen from `folder`. If the dataset `has_others` elsewhere, the folder is not one subject's."""
@@ -161,6 +162,7 @@ class _Tree:
         """The scans under one of the names in `folder`, unless they seem to be several people's."""
         inside = subjects_inside(name, held, self._contrasts)
         if not inside:
+            self._say_if_studies_are_visits(name, held, folder)
             yield from self._placed(name, [self._checked(one, name, subjects) for one in held], name)
             return
         usable = (one for one in held if one.own_contrast(name, self._contrasts) in self._contrasts.used)
@@ -173,6 +175,19 @@ class _Tree:
         for one, scan in zip(held, self._placed(name, held, name), strict=True):  # the headers will tell
             branch = branch_of(one, name, self._contrasts)
             yield replace(scan, site=self._site / name, folder=f"{name}/{branch}" if branch else name)
+
+    def _say_if_studies_are_visits(self, name: str, held: list[Found], folder: Path) -> None:
+        """Once for a dataset. north/study_01 may be a site's patient, although anna/study_01 is a visit."""
+        studies = sorted({one.folders[0] for one in held if one.folders and not one.scan.person.id})
+        studies = [study for study in studies if re.fullmatch(r"(study|exam|scan)[-_ ]?\d\d+", study, re.IGNORECASE)]
+        if studies[1:] and not (self._has_said_visits or names.is_numbered(name)):
+            self._has_said_visits = True
+            log.warning(
+                "%s and %s in %s count as visits of one patient. If they are two patients, give that folder as a "
+                "dataset of its own.",
+                *studies[:2],
+                folder / name,
+            )
 
     def _checked(self, one: Found, subject: str, subjects: Held) -> Found:
         """Leave out a file such as p01/p02_t2.nii.gz, whose folder and name disagree."""
@@ -202,7 +217,7 @@ class _Tree:
         """Below a subject's folder, a folder is a contrast if its name says so, and otherwise a visit."""
         of = self._contrasts.of
         below = [folder for folder in one.folders if not of(folder) and folder.lower() not in ("mr", "mri")]
-        visit = "/".join([*filter(names.is_visit, one.above), *below])
+        visit = "/".join([*filter(_names_visit, one.above), *below])
         words = [*filter(of, one.above + one.folders), names.without_prefix(one.scan.name, subject)]
         if of(words[-1]) == MASK:
             words = words[-1:]
@@ -218,7 +233,7 @@ class _Tree:
         place = next((place for place, part in enumerate(between) if part.lower() in self._contrasts.names), None)
         if place is None:
             return replace(scan, subject=scan.subject or subject)
-        visit = "/".join([*filter(names.is_visit, one.above), *between[len(one.above) : place]])
+        visit = "/".join([*filter(_names_visit, one.above), *between[len(one.above) : place]])
         scan = as_contrast(scan, between[place].lower(), self._contrasts)
         return replace(scan, subject=subject if has_one_id else scan.subject or subject, visit=visit)
 
@@ -231,17 +246,28 @@ def _by_first_folder(found: list[Found]) -> Held:
     return {name: tops[name] for name in sorted(tops, key=Path)}
 
 
+def _names_visit(name: str) -> bool:
+    return names.is_visit(name) or bool(names.date_in(name))
+
+
 def _relabelled(one: Found, label: str) -> Found:
     inside = one.down(remember=True)
     return replace(inside, folders=(label, *inside.folders)) if label else inside
 
 
 def _with_visits_joined(subjects: Held) -> Held:
-    """anna_baseline and anna_followup are two visits of anna."""
-    counts = Counter(names.split_visit(name)[0] for name in subjects)
+    """anna_baseline and anna_followup are two visits of anna, and so are anna_2020-01-01 and anna_2021-01-01."""
+    parts = {name: names.split_visit(name) for name in subjects}
+    dated = {name: names.split_date(name) for name in subjects}
+    dates = Counter(subject for subject, date in dated.values() if date)
+    if len({subject for subject, _ in dated.values()}) > 1:  # a word that starts every name may be the study's
+        parts |= {name: split for name, split in dated.items() if split[1] and dates[split[0]] <= MOST_VISITS}
+    elif 1 < dates.total() <= MOST_VISITS:
+        log.warning("%s and %s count as two patients. If they are visits, put them in one folder.", *list(dated)[:2])
+    counts = Counter(subject for subject, _ in parts.values())
     joined: Held = defaultdict(list)
     for name, held in subjects.items():
-        subject, visit = names.split_visit(name)
+        subject, visit = parts[name]
         if visit and counts[subject] > 1:
             joined[subject] += [replace(one, above=(*one.above, visit)) for one in held]
         else:

@@ -97,11 +97,11 @@ def subjects_inside(folder: str, held: list[Found], contrasts: Contrasts, is_onl
         for one, contrast in used:
             branches[branch_of(one, folder, contrasts, doubts_visits, is_only)].add(contrast)
         if not is_only and branches.get("", set()) >= set(contrasts.wanted):
-            break  # it has a whole case of its own, and the rest are copies or visits
+            continue  # it has a whole case of its own, and the rest are copies or visits
         branches.pop("", None)
         # An exported patient has a folder for each study, so DICOM shows two people only by a contrast that repeats.
         repeats = sum(map(len, branches.values())) > len(set().union(*branches.values()))
-        least = MOST_VISITS + 1 if doubts_visits and not is_only else 2
+        least = MOST_VISITS + 1 if doubts_visits and not (is_only or names.is_site(folder)) else 2
         if len(branches) >= least and (repeats or not all(one.is_dicom for one, _ in used)):
             return list(branches)
     return _subjects_in_names(folder, used, contrasts, is_only)

@@ -14,6 +14,9 @@ _VISIT = (
     r"|baseline|follow[-_ ]?up|(pre|post)[-_ ]?(op|treatment|therapy)"
 )
 _VISIT_ENDING = re.compile(rf"(?P<subject>.+?)[-_ ](?P<visit>{_VISIT})", re.IGNORECASE)
+_DATE_ENDING = re.compile(rf"(?P<subject>.+?)[-_ ](?P<visit>{_DATE})")
+_ANYONE = re.compile(r"sub(j|ject)?|p(at|atient|t)?|case|id|study|exam|anon\w*", re.IGNORECASE)
+_SITE = re.compile(r"(?<![a-z])(site|cent(re|er)|hospital|clinic|scanner|cohort|dataset)", re.IGNORECASE)
 # Below a subject's folder these are visits. Elsewhere they may be subjects: study_001 often is one.
 _PERHAPS_VISIT = re.compile(
     rf"(?<![a-z])({_VISIT}|visit|ses|study|exam|screening|initial|first|second|third|before|after|pre|post)(?![a-z])"
@@ -90,6 +93,21 @@ def split_visit(name: str) -> tuple[str, str]:
     """The subject and the visit of "anna_baseline". Most names have no visit."""
     match = _VISIT_ENDING.fullmatch(name)
     return (match["subject"], match["visit"]) if match else (name, "")
+
+
+def split_date(name: str) -> tuple[str, str]:
+    """The subject and the date of "anna_2024-12-31". In "case_20241231" the digits are all that names the subject."""
+    match = _DATE_ENDING.fullmatch(name)
+    if not match or not date_in(match["visit"]):
+        return name, ""
+    subject = match["subject"]
+    names_nobody = is_general(subject) or is_site(subject) or _ANYONE.fullmatch(subject)
+    return (name, "") if names_nobody else (subject, match["visit"])
+
+
+def is_site(name: str) -> bool:
+    """Whether it names a group of patients, as "siteA" and "north hospital" do, and not one of them."""
+    return bool(_SITE.search(name)) and len(re.findall(r"\d", name)) < 3 and len(_WORD.findall(name)) < 3
 
 
 def is_numbered(name: str) -> bool:
