@@ -172,13 +172,13 @@ def test_batches(tmp_path):
     torch.testing.assert_close(drawn(30, 1, 2), {name: tensor[30:] for name, tensor in whole.items()})
 
 
-@pytest.mark.parametrize(("by_patient", "share"), [(False, 0.1), (True, 0.5)])
-def test_slices_or_patients_are_drawn_equally_often(tmp_path, by_patient, share):
+@pytest.mark.parametrize(("balance", "share"), [("slices", 1 / 20), ("patients", 1 / 3), ("sites", 1 / 2)])
+def test_slices_patients_or_sites_are_drawn_equally_often(tmp_path, balance, share):
     listed = []
-    for number, (subject, slices) in enumerate([("one", 1), ("nine", 4), ("nine", 5)]):
+    for number, (subject, slices) in enumerate([("one", 1), ("nine", 4), ("nine", 5), ("ten", 10)]):
         np.save(tmp_path / f"{number}.npy", np.full((slices, 1, 2, 2), subject == "one", np.float16))
-        listed.append(Stack(subject, f"{number}.npy", ["t1"], list(range(slices)), 1, {}, []))
-    feeder = Feeder({"all": Pool(tmp_path, listed, ["t1"], 0)}, 2000, 0, Processes(CPU), True, by_patient)
+        listed.append(Stack(subject, f"{number}.npy", ["t1"], list(range(slices)), 1, {}, [], "AB"[number > 0]))
+    feeder = Feeder({"all": Pool(tmp_path, listed, ["t1"], 0)}, 2000, 0, Processes(CPU), True, balance)
 
     feeder.load(0)
 

@@ -32,6 +32,7 @@ FINDINGS = (
     "patches",
     "focus",
     "nodule",
+    "small_bleed",
     "calcium",
     "subarachnoid",
     "collection",
@@ -110,7 +111,7 @@ def test_every_finding_shows_in_the_ct_and_in_every_contrast(batches, monkeypatc
         assert (after.mr[contrast] - before.mr[contrast])[changed].abs().median() > 0.15
 
 
-@pytest.mark.parametrize("name", ["early_oedema", "late_oedema", "mass", "blood", "extra_axial_blood", "old_blood"])
+@pytest.mark.parametrize("name", ["early_oedema", "late_oedema", "mass", "blood", "fresh_collection", "old_blood"])
 def test_no_finding_looks_like_grey_or_white_matter_or_bone(name):
     for tissue in ("white", "cortex", "compact_bone"):
         assert min(abs(look(name)[contrast] - look(tissue)[contrast]) for contrast in CONTRASTS) > 0.11
@@ -128,6 +129,33 @@ def test_metal_streaks_reach_the_ct_and_the_expected_error_but_not_the_mr(batche
     assert (middle(hu - before.hu)[band] < -8).float().mean() > 0.9
     assert guessed[band].mean() > 0.7
     assert torch.equal(drawn.mr["t2"][band], before.mr["t2"][band])
+
+
+def test_a_ghost_of_the_next_slices_bone_is_dense_on_ct_but_not_bright_like_blood(batches, monkeypatch):
+    monkeypatch.setitem(LEVELS, "ghost.whole_chance", (1.0,))
+    results = []
+    for chance in (0.0, 1.0):
+        monkeypatch.setitem(LEVELS, "ghost.chance", (chance,))
+        drawn, draws = healthy(batches)
+        deep = drawn.maps["inside"] > 20
+        drawn.maps["bone"] = drawn.maps["bone"] + deep * torch.tensor([1, 0, 1])[:, None, None]
+        results.append((middle(scanner.ideal_ct(drawn, draws)), drawn.mr["flair"]))
+
+    (hu, flair), (ghosted_hu, ghosted_flair) = results
+    assert (ghosted_hu - hu)[middle(deep)].median() > 25
+    assert (ghosted_flair - flair)[middle(deep)].quantile(0.9) < 0
+
+
+def test_a_pictures_black_is_air_near_the_skin_and_the_windows_floor_within(monkeypatch):
+    for name, chance in {"window.chance": 1, "window.narrow_chance": 1, "picture.chance": 1}.items():
+        monkeypatch.setitem(LEVELS, name, (chance,))
+    monkeypatch.setitem(LEVELS, "picture.open_chance", (0,))
+    air, depth_mm = torch.full((8, 3, 2, 2), -1000.0), torch.tensor([0.0, 30.0])
+
+    stored = scanner.as_stored(air, depth_mm, Draws(air, 1.0), scans=1)
+
+    assert stored[..., 0].max() < -990
+    assert stored[..., 1].abs().max() <= 10
 
 
 def test_two_bones_cast_a_dark_band_between_them():

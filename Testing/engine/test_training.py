@@ -305,6 +305,7 @@ def test_simulation_takes_label_maps_and_validates_on_real_ct_where_there_is_any
     sitk.WriteImage(sitk.DICOMOrient(image, "RIA"), data / "train/d/labels.nii.gz")
     write_dataset(data / "validation", "e", ("ct", "t1"), shape=(9, 72, 60))
     write_dataset(data / "validation", "b", contrasts, shape=(8, 72, 60))
+    sitk.WriteImage(image > 0, data / "train/a/labels.nii.gz")  # a mere mask, which must not cost the case its scans
 
     card = find_model(train(data, tmp_path / "run", "unet-simulated-ct", target="t2+t1+flair")).description.card
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 DIAMETERS_MM = (5, 10, 20)
 FAR_MM = 20.0  # from the lesion's surface
-SLAB_MM = 36.0  # only this much of the head is synthesized, which keeps the test quick
+SLAB_MM = 30.0  # only this much of the head is synthesized, which keeps the test quick
 SPOT_CONTRAST, SPOT_DIAMETER_MM = 20.0, 3.0  # the first in per cent
 
 

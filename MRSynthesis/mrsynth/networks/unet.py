@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+MAX_LEVELS = 10
+
 
 def _convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """There is no normalisation: it would make a pixel's brightness depend on the rest of the batch or slice."""
@@ -40,8 +42,10 @@ class UNet(nn.Module):
         self.magnify = tuple(map(float, magnify))
         if len(self.magnify) not in (0, 2):
             raise ValueError("network.magnify is a centre and a gain, or empty")
+        if len(widths) > MAX_LEVELS:
+            raise ValueError(f"network.widths has {len(widths)} levels, and the limit is {MAX_LEVELS}")
         in_channels *= 2 if magnify else 1
-        self.multiple = 2 ** len(widths)
+        self.multiple = min(2 ** len(widths), 8)  # deeper levels may have odd sides, which spares padding
         self.stem = nn.Sequential(_convolution(in_channels, widths[0], 6, 2), _convolution(widths[0], widths[0]))
         self.down = nn.ModuleList(
             nn.Sequential(_convolution(fine, coarse, stride=2), _convolution(coarse, coarse))
@@ -67,7 +71,8 @@ class UNet(nn.Module):
             features = down(features)
         features = features + self.bottom(features)
         for narrow, up, skip in zip(self.narrow[::-1], self.up[::-1], skips[::-1], strict=True):
-            features = skip + functional.interpolate(narrow(features), scale_factor=2.0)
+            enlarged = functional.interpolate(narrow(features), scale_factor=2.0)
+            features = skip + enlarged[..., : skip.shape[-2], : skip.shape[-1]]
             features = features + up(features)
         # Outputs span a few tenths, so a plain head would start far too loud.
         return torch.pixel_shuffle(self.head(features), 2).float() * 0.1 - 0.6

@@ -37,7 +37,7 @@ def run_loop(setup: RunSetup, processes: Processes, speed: Speed, tensorboard: b
     sizes = _batch_sizes(objective, pools, recipe.batch)
     epoch = max(len(pool) / (sizes[name] * processes.count) for name, pool in pools.items())
     iterations = recipe.iterations or math.ceil(recipe.epochs * epoch)
-    feeder = Feeder(pools, sizes, setup.seed, processes, by_patient=recipe.balance == "patients")
+    feeder = Feeder(pools, sizes, setup.seed, processes, balance=recipe.balance)
     with ExitStack() as writing:
         with closing(Stepper(objective, feeder.batches, processes, speed)) as stepper, fast_arithmetic():
             writer = None

@@ -86,3 +86,9 @@ def mix(start: Tensor | float, end: Tensor | float, share: Tensor) -> Tensor:
 
 def middle(stacks: Tensor) -> Tensor:
     return stacks[:, stacks.shape[1] // 2, None]
+
+
+def beside(stacks: Tensor, above: Tensor) -> Tensor:
+    """The next slice's values: from below where `above` is 0, and from above where it is 1. The ends repeat."""
+    padded = torch.cat([stacks[:, :1], stacks, stacks[:, -1:]], dim=1)
+    return mix(padded[:, :-2], padded[:, 2:], above)

@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 RECIPES = Path(__file__).parent / "recipes"
 DEFAULT_RECIPE = "unet"
 REGISTRATIONS = ("rigid", "affine-brain", "none")
-BALANCES = ("slices", "patients")
+BALANCES = ("slices", "patients", "sites")
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes", dict: "a [table]"}
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mrsynth.training.random_fields import RandomFields, middle, ramp
+from mrsynth.training.simulation.levels import Draws, edge
 
 LONE_SLICES = 0.2  # the share of samples that are shown without their neighbours
 
@@ -21,7 +22,7 @@ def warped_crops(
     `bulge` magnifies the middle by up to that share, which widens the ventricles as age does.
     """
     slices = next(iter(maps.values()))
-    random = RandomFields(slices[..., :side], pixel_mm)
+    random = Draws(slices[..., :side], pixel_mm)
     half_mm = slices.shape[-1] * pixel_mm / 2
     x, y = random.axes(turn=math.radians(20))
     zoom = random.log_between(0.86, 1.14)
@@ -40,6 +41,9 @@ def warped_crops(
     if "inside" in maps:  # where the dura is known, the skull stays smooth and the brain is warped more
         inside = functional.grid_sample(middle(maps["inside"]), grid, padding_mode="border", align_corners=False)
         fine = fine * (0.15 + 1.2 * ramp(inside, 0, 10))
+        # Mass effect shifts the midline and squeezes the ventricles.
+        shift = torch.cat([random.pattern("mass_effect.shift") for _ in range(2)], dim=1)
+        fine = fine + random.happens("mass_effect.chance") * shift * edge(inside, "mass_effect.depth")
     grid = grid + fine.permute(0, 2, 3, 1) / half_mm
     return {
         name: functional.grid_sample(values, grid, "bicubic" if name in sharp else "bilinear", "border", False)

@@ -49,12 +49,14 @@ class Pool:
     def row_count(self) -> int:
         return int(self._starts[-1])
 
-    def patient_chances(self) -> np.ndarray:
-        """The chance of each of `rows` under which every patient is drawn equally often."""
+    def chances(self, by_site: bool) -> np.ndarray:
+        """The chance of each of `rows` that draws all patients equally often, or all sites and their patients."""
         slices = Counter[str]()
         for stack in self.stacks:
             slices[stack.subject] += len(stack.usable)
-        chances = [1 / (len(slices) * slices[stack.subject]) for stack in self.stacks]
+        site_of = {stack.subject: stack.site if by_site else "" for stack in self.stacks}
+        patients = Counter(site_of.values())
+        chances = [1 / (len(patients) * patients[site_of[one.subject]] * slices[one.subject]) for one in self.stacks]
         return np.repeat(chances, [len(stack.usable) for stack in self.stacks])
 
     def read(self, rows: np.ndarray) -> Tensor:
@@ -93,7 +95,7 @@ class Feeder:
         seed: The run's.
         processes: Those that share the batch.
         resident: Copy the dataset to the device once. By default that is done if it fits on a GPU.
-        by_patient: Draw each patient of a pool equally often, instead of each slice.
+        balance: What is drawn equally often within a pool: "slices", "patients" or "sites".
     """
 
     def __init__(
@@ -103,11 +105,11 @@ class Feeder:
         seed: int,
         processes: Processes,
         resident: bool | None = None,
-        by_patient: bool = False,
+        balance: str = "slices",
     ) -> None:
         self.pools, self.seed, self.processes = pools, seed, processes
         self.sizes = dict.fromkeys(pools, batch) if isinstance(batch, int) else batch
-        self._chances = {name: pool.patient_chances() for name, pool in pools.items() if by_patient}
+        self._chances = {name: pool.chances(balance == "sites") for name, pool in pools.items() if balance != "slices"}
         device = processes.device
         shapes = {name: pool.read(pool.rows[0]).shape for name, pool in pools.items()}
         self._slices = {

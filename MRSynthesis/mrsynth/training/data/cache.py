@@ -97,6 +97,7 @@ class Stack:
     neighbour_step: int
     measures: dict[str, float]  # of the source scans, for the model's statistics
     source_scan: list[str]  # the first one's path and DICOM series, for the lesion test
+    site: str = ""  # the dataset, or the part of it, that the subject comes from
 
     def has(self, *channels: str) -> bool:
         return {*channels} <= {*self.channels}

@@ -65,8 +65,8 @@ class RealExamples:
             hu, mr = scans[model.source], {str(name): middle(scans[name]) for name in model.target_contrasts}
             drawn = heads.SimulatedHeads(hu, mr, heads.brain_maps(hu, draws))
             disease.add_brain_lesions(drawn, draws)
-            disease.add_small_bleeds(drawn, draws)
-            return drawn.mr | {model.source: drawn.hu}, even + level("loss.findings") * drawn.guessed, drawn.guessed
+            weights = even + level("loss.findings") * drawn.guessed + level("loss.slight") * drawn.slight
+            return drawn.mr | {model.source: drawn.hu}, weights, drawn.guessed
         if not {"t1", "t2"} <= set(scans) <= set(CONTRASTS):
             return scans, even, 0 * even
         found = disease.find_mr_lesions(middle(scans["t1"]), middle(scans["t2"]), draws)
@@ -96,20 +96,21 @@ class SimulatedExamples:
         draws = Draws(maps["inside"], pixel_mm)
         drawn = heads.healthy_heads(maps, mr, draws)
         disease.add_disease(drawn, draws)
+        hu = scanner.ideal_ct(drawn, draws)
 
         def each_scan(stacks: Tensor) -> Tensor:
             return stacks.repeat(self.scans, 1, 1, 1)
 
-        hu, kept = each_scan(scanner.ideal_ct(drawn, draws)), each_scan(scanner.kept_region(maps, draws))
+        hu, kept = each_scan(hu), each_scan(scanner.kept_region(maps, draws))
         scan_draws = Draws(hu, pixel_mm)
         needed = {name: each_scan(maps[name]) for name in scanner.ARTEFACT_MAPS}
         hu, streaked = scanner.add_skull_artefacts(hu, needed, scan_draws)
-        hu = scanner.as_stored(scanner.add_scanner_artefacts(hu, scan_draws), draws, self.scans)
+        hu = scanner.as_stored(scanner.add_scanner_artefacts(hu, scan_draws), maps["depth"], draws, self.scans)
         (source,) = with_faulty_neighbours([mix(-1.0, to_levels(hu, model.sources[0].scale), kept)], scan_draws)
         images = each_scan(torch.cat([drawn.mr[name] for name in model.target_contrasts], dim=1)) * middle(kept)
         weights = mix(level("loss.outside"), 1.0, edge(middle(needed["inside"]), "loss.edge"))
         guessed = torch.maximum(each_scan(drawn.guessed), streaked) * middle(kept)
-        weights = weights + level("loss.findings") * guessed
+        weights = weights + level("loss.findings") * guessed + level("loss.slight") * each_scan(drawn.slight)
         return Examples(source, to_levels(images, model.targets[0].scale), weights, guessed)
 
     def _healthy(self, pool: str, batch: Mapping[str, Tensor]) -> tuple[heads.Maps, heads.Maps]:

@@ -49,7 +49,8 @@ def prepare_cases(
         if stored and stored.stacks:
             source = case.scans.get(slicing.sources[0].contrast)
             source_scan = [str(source.path.absolute()), source.series] if source else []
-            stacks += [replace(stack, source_scan=source_scan) for stack in stored.stacks]
+            site = key_of(str(next(iter(case.scans.values())).site))
+            stacks += [replace(stack, source_scan=source_scan, site=site) for stack in stored.stacks]
             splits[case.subject] = case.split
             contents.setdefault(case.subject, []).extend([*_digests(case, slicing).values(), *stored.contents])
     return Prepared(folder, data_key(cases, slicing), stacks, splits, contents), outcomes
@@ -99,7 +100,7 @@ class CaseSlicer:
 
     def __init__(self, case: Case, slicing: Slicing) -> None:
         self.case, self.slicing = case, slicing
-        self.problem = ""  # why some scans could not be put on one grid
+        self.problem = ""  # why some scans are not used
         self.contents: list[str] = []  # the digests of the voxels that were read
         self._scans: dict[str, Calibration] = {}
 
@@ -108,8 +109,7 @@ class CaseSlicer:
         parts = []
         for group in _groups(self.case, self.slicing):
             if group == (LABELS,):
-                seed = int(self.case.scans[LABELS].digest, 16) % 2**63
-                parts += slice_label_map(self._read(LABELS), self.slicing.preprocessing, seed)
+                parts += self._label_parts(is_all=not parts)
                 continue
             try:
                 parts.append(self._part(group))
@@ -117,6 +117,17 @@ class CaseSlicer:
                 self.problem = f"its {' and '.join(group)} stay badly aligned ({str(error).partition('. ')[0]})"
                 parts += map(self._part, _lone(self.case, self.slicing))
         return parts
+
+    def _label_parts(self, is_all: bool) -> list[CaseSlices]:
+        """Many datasets call a lesion mask labels.nii.gz. That must not cost the case its scans."""
+        seed = int(self.case.scans[LABELS].digest, 16) % 2**63
+        try:
+            return slice_label_map(self._read(LABELS), self.slicing.preprocessing, seed)
+        except MRSynthError as error:
+            if is_all:
+                raise
+            self.problem = f"its labels are no map of the whole head ({str(error).rstrip('.')})"
+            return []
 
     def _part(self, group: Group) -> CaseSlices:
         slicing = self.slicing

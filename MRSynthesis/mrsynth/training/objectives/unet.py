@@ -14,9 +14,12 @@ from mrsynth.training.data.examples import LABELS, PAIRED, Examples, RealExample
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.losses import dissimilarity, edge_strength, laplace_surprise, local_mean
 from mrsynth.training.objectives.muon import Muon
+from mrsynth.training.random_fields import ramp
 
 WARM_UP, COOL_DOWN = 0.03, 0.8  # shares of the run in which the learning rate rises, and falls
 ERROR_WEIGHT = 0.012
+SPOT_GAP = 0.1  # in the network's units: 20 % of brain intensity. A gap this wide shows as a spot, and counts twice
+FAINTEST_GUESS = 0.3
 GUESS_ERROR = 0.35  # in the network's units: 70 % of brain intensity, the typical gap between two looks of a finding
 
 
@@ -60,7 +63,7 @@ class UNetObjective(Objective):
         self.generator = build_generator(description).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         # A network with instance norm must see whole slices, as it will in use.
         size, scans = description.preprocessing.size, 2 if steadiness_weight else 1
-        multiple = cast(int, self.generator.multiple)  # a fine-tuned model may be deeper than the recipe's own
+        multiple = cast(int, self.generator.multiple)
         self.crop = min(math.ceil(crop / multiple) * multiple, size) if self.generator.local else size
         self.maker: RealExamples | SimulatedExamples = RealExamples(description, self.crop, scans)
         if simulated:
@@ -106,7 +109,10 @@ class UNetObjective(Objective):
         if self.loss_weights["steadiness"]:
             # What differs between two scans of one head is invented from noise. What both show stays sharp.
             first, second = images.chunk(2)
-            losses["steadiness"] = ((first - second).abs() * weights[: len(first)]).mean()
+            gaps = (first - second).abs()
+            # Findings are exempt, or the steadiest way to draw a faint one would be to leave it out.
+            healthy = (weights * ramp(examples.guessed, FAINTEST_GUESS, 0))[: len(first)]
+            losses["steadiness"] = (gaps * (1 + gaps / SPOT_GAP) * healthy).mean()
         if outputs.shape[2] > 1:
             acquired = misaligned(targets, self.description.preprocessing.pixel_mm, self.misalignment_mm)
             # The target shows a finding in the look that was chosen for it. A real scan need not.

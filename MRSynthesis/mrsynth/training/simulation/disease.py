@@ -39,16 +39,13 @@ def add_brain_lesions(heads: SimulatedHeads, draws: Draws) -> None:
     for _ in range(int(level("nodule.count"))):
         depth = draws.blob(draws.log_uniform("nodule.radius"))
         _add_dense(heads, depth, draws.happens("nodule.chance") * inside, draws)
-    calcium = draws.happens("calcium.chance") * inside * draws.soft_blob("calcium.radius")
-    heads.paint(calcium * draws.patches("calcium.grains"), draws.log_uniform("calcium.hu"), look("calcium"), 1.0)
-
-
-def add_small_bleeds(heads: SimulatedHeads, draws: Draws) -> None:
-    """Real pairs are never exactly aligned, which teaches a network to blur. These would be the first to go."""
-    inside = edge(heads.maps["inside"], "lesion.depth")
     for _ in range(int(level("small_bleed.count"))):
         depth = draws.blob(draws.log_uniform("small_bleed.radius"))
-        heads.paint(inside * edge(depth, "lesion.edge"), draws.uniform("small_bleed.hu"), look("blood"), 1.0)
+        bleed = draws.happens("small_bleed.chance") * inside * edge(depth, "lesion.edge")
+        heads.paint(bleed, draws.uniform("small_bleed.hu"), look("blood"), 1.0)
+        heads.slight = torch.maximum(heads.slight, middle(bleed))
+    calcium = draws.happens("calcium.chance") * inside * draws.soft_blob("calcium.radius")
+    heads.paint(calcium * draws.patches("calcium.grains"), draws.log_uniform("calcium.hu"), look("calcium"), 1.0)
 
 
 def add_mr_lesions(scans: dict[str, Tensor], draws: Draws) -> dict[str, Tensor]:
@@ -97,7 +94,7 @@ def _add_dense(heads: SimulatedHeads, depth: Tensor, present: Tensor, draws: Dra
     hu = hu + draws.pattern("mass.texture")
     is_blood = middle(edge(hu, "blood.threshold"))
     # The two looks are opposite on T1 and T2. The rim keeps a lesion of a density between them in sight.
-    heads.paint_mr(present * edge(depth, "mass.rim"), look("early_oedema"))
+    heads.paint_mr(present * edge(depth, "mass.rim") * edge(hu, "mass.rim_fades"), look("early_oedema"))
     looks = {name: mix(look("mass")[name], look("blood")[name], is_blood) for name in heads.mr}
     heads.paint(present * edge(depth, "lesion.edge"), hu, looks, 1.0)
 
@@ -107,7 +104,7 @@ def _add_blood_in_fluid(heads: SimulatedHeads, draws: Draws) -> None:
     region = draws.happens("subarachnoid.chance") * draws.soft_blob("subarachnoid.radius")
     fluid = edge(heads.maps["fluid"], "subarachnoid.fluid") * edge(heads.maps["inside"], "dura.edge")
     hu = draws.uniform("blood.hu") + draws.pattern("mass.texture")
-    heads.paint(region * fluid, hu, look("extra_axial_blood"), 1.0)
+    heads.paint(region * fluid, hu, look("subarachnoid"), 1.0)
 
 
 def _add_collection(heads: SimulatedHeads, draws: Draws) -> None:
@@ -125,11 +122,12 @@ def _add_collection(heads: SimulatedHeads, draws: Draws) -> None:
     where = draws.happens("collection.chance") * edge(inside, "collection.depth") * ramp(thickness, 0, 1)
     where = where * edge(heads.maps["depth"] - inside, "collection.cover")  # under the vault, not at the skull base
     share = where * edge(thickness - inside, "lesion.edge")
-    # A line of displaced fluid parts fresh blood from the brain.
-    heads.paint_mr(where * edge(thickness - inside, "collection.line") * (1 - is_air), look("cleft"))
-    hu = mix(draws.uniform("blood.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
-    looks = {name: mix(look("extra_axial_blood")[name], look("old_blood")[name], is_old) for name in heads.mr}
+    # A dark line tells fresh blood from the fluid that is normal there.
+    heads.paint_mr(where * edge(thickness - inside, "collection.line") * (1 - is_air) * (1 - is_old), look("membrane"))
+    hu = mix(draws.uniform("collection.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
+    looks = {name: mix(look("fresh_collection")[name], look("old_blood")[name], is_old) for name in heads.mr}
     heads.paint(share * (1 - is_air), hu, looks, 1.0)
+    heads.slight = torch.maximum(heads.slight, middle(share) * (1 - is_air) * (1 - is_old))
     bubble = edge(draws.blob(draws.log_uniform("bubble.radius")), "lesion.edge") * edge(inside, "dura.edge")
     air = torch.maximum(share * is_air, draws.happens("bubble.chance") * bubble)
     heads.paint_mr(air, look("air"))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrsynth.training.random_fields import middle, mix, ramp
+from mrsynth.training.random_fields import beside, middle, mix, ramp
 from mrsynth.training.simulation.levels import Draws, edge, level, look
 
 MR_CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal", "clean_t2")
@@ -19,16 +19,17 @@ Maps = dict[str, Tensor]
 
 @dataclass
 class SimulatedHeads:
-    """CT and maps are (batch, slice, row, column). Each MR, and `guessed`, holds only the middle slice."""
+    """CT and maps are (batch, slice, row, column). The other images hold only the middle slice."""
 
     hu: Tensor  # of the soft tissue alone: bone and air are in `maps`
     mr: Maps  # by contrast, in medians of the head's interior
     maps: Maps  # SHAPES: distances in mm, shares of the voxel, and streaks in HU
     fluid_hu: Tensor | float = 0.0
     guessed: Tensor = field(init=False)  # 1 where the CT cannot tell what a real MR would show
+    slight: Tensor = field(init=False)  # 1 in findings that matter far more than their size
 
     def __post_init__(self) -> None:
-        self.guessed = torch.zeros_like(middle(self.hu))
+        self.guessed = self.slight = torch.zeros_like(middle(self.hu))
 
     def paint(self, share: Tensor, hu: Tensor | float, mr: Mapping[str, Tensor | float], guess: float = 0.0) -> None:
         """Replace `share` of each voxel with a finding."""
@@ -62,9 +63,8 @@ def from_mr(maps: Maps, contrasts: Sequence[str], pixel_mm: float) -> tuple[Maps
     mr = {name: middle(t1 if name == "t1" else maps[f"clean_{name}"]) for name in contrasts}
     fluid = _with_atrophy(fluid, maps["inside"], mr, draws)
     # A thick or tilted CT slice also holds fluid that the MR slice does not.
-    padded = torch.cat([fluid[:, :1], fluid, fluid[:, -1:]], dim=1)
-    beside = mix(padded[:, :-2], padded[:, 2:], draws.patches("fluid.beside_where"))
-    fluid = ramp(mix(fluid, beside, draws.uniform("fluid.beside")), 0, draws.uniform("fluid.whole"))
+    next_fluid = beside(fluid, draws.patches("fluid.beside_where"))
+    fluid = ramp(mix(fluid, next_fluid, draws.uniform("fluid.beside")), 0, draws.uniform("fluid.whole"))
     eyes = edge(maps["t2"] - maps["t1"], "eye.t2_over_t1") * (1 - inside)
     _, across = draws.axes(level("blob.spread"))
     bands = torch.sin(across / draws.uniform("bands.width") + draws.by_slice().pattern("bands.bend"))

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from mrsynth.contrasts import CT
-from mrsynth.training.random_fields import middle, mix, ramp
+from mrsynth.training.random_fields import beside, middle, mix, ramp
 from mrsynth.training.simulation.heads import Maps, SimulatedHeads
-from mrsynth.training.simulation.levels import Draws, edge, level
+from mrsynth.training.simulation.levels import Draws, edge, level, look
 
 ARTEFACT_MAPS = ("inside", "depth", "hardening", "partial_volume", "metal_streaks")
 
@@ -16,8 +16,23 @@ def ideal_ct(heads: SimulatedHeads, draws: Draws) -> Tensor:
     # The maps' edges are softer than those of a real scan, and bone is so dense that a trace of it hides brain.
     bone = ramp(heads.maps["bone"], draws.mostly_small("bone.trace"), 1)
     air = ramp(heads.maps["air"], draws.mostly_small("bone.trace"), 1)
+    bone, air = _with_ghosts(heads, bone, air, draws)
     hu = heads.hu + bone * draws.uniform("bone.hu") * (1 + draws.pattern("bone.texture"))
     return draws.smoothed(mix(hu, CT.air, air), "scanner.blur")
+
+
+def _with_ghosts(heads: SimulatedHeads, bone: Tensor, air: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+    """`bone` and `air` with a faint copy of the next slice's, which also darkens the heads' MR.
+
+    Interpolation between thick slices leaves such a copy. Beside the skull it is as dense as blood, and only its
+    outline in the next slice tells it from a subdural.
+    """
+    share = draws.happens("ghost.chance") * draws.by_slice().log_uniform("ghost.share")
+    share = share * torch.maximum(draws.happens("ghost.whole_chance"), draws.patches("ghost.patches"))
+    from_above = draws.sometimes(0.5)
+    ghosted = [mix(tissue, beside(tissue, from_above), share) for tissue in (bone, air)]
+    heads.paint_mr((ghosted[0] - bone).relu() + (ghosted[1] - air).relu(), look("compact_bone"))
+    return ghosted[0], ghosted[1]
 
 
 def add_skull_artefacts(hu: Tensor, maps: Maps, draws: Draws) -> tuple[Tensor, Tensor]:
@@ -75,10 +90,11 @@ def add_scanner_artefacts(hu: Tensor, draws: Draws) -> Tensor:
     return hu + draws.uniform("noise.hu") * noise / noise.std(dim=(1, 2, 3), keepdim=True)
 
 
-def as_stored(hu: Tensor, draws: Draws, scans: int) -> Tensor:
+def as_stored(hu: Tensor, depth: Tensor, draws: Draws, scans: int) -> Tensor:
     """Some CTs reach us rounded to 8 bits, clipped to a window, or rebuilt from a picture of one.
 
-    `draws` are for the heads, and `hu` holds `scans` scans of each, which are stored alike.
+    `depth` (in mm under the skin) and `draws` are for the heads, and `hu` holds `scans` scans of each. All scans of a
+    head are stored alike.
     """
     hu = hu.unflatten(0, (scans, -1))
     step = draws.uniform("rounding.step")
@@ -86,9 +102,12 @@ def as_stored(hu: Tensor, draws: Draws, scans: int) -> Tensor:
     is_narrow = draws.happens("window.narrow_chance")
     low = mix(draws.uniform("window.wide_low"), draws.uniform("window.narrow_low"), is_narrow)
     high = mix(draws.uniform("window.wide_high"), draws.uniform("window.narrow_high"), is_narrow)
-    # In a picture, white is taken for bone, and black beside it for air.
+    # In a picture, white is taken for bone, and black that joins the background for air.
     picture = mix(hu.clamp(low, high), level("picture.bone"), edge(hu - high, "picture.bone_edge"))
-    picture = mix(picture, CT.air, edge(hu, "picture.air_edge"))
+    joined = torch.maximum(
+        draws.happens("picture.open_chance"), edge(draws.uniform("picture.air_depth") - depth, "lesion.edge")
+    )
+    picture = mix(picture, CT.air, joined * edge(hu, "picture.air_edge"))
     windowed = mix(hu.clamp(low, high), picture, draws.happens("picture.chance") * is_narrow)
     return mix(hu, windowed, draws.happens("window.chance")).flatten(0, 1)
 
