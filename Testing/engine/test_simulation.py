@@ -206,7 +206,12 @@ def test_two_scans_of_a_head_share_their_targets_but_not_their_noise(batches):
     assert 0.005 < torch.sub(*middle(examples.sources).chunk(2)).abs().mean() < 0.05
 
 
-def test_real_ct_pairs_are_given_lesions_in_both_scans(scans):
+@pytest.mark.parametrize(
+    ("findings", "name"), [(("mass", "nodule", "small_bleed"), "blood"), (("collection",), "fresh_collection")]
+)
+def test_real_ct_pairs_are_given_lesions_in_both_scans(scans, monkeypatch, findings, name):
+    for row in CHANCES:
+        monkeypatch.setitem(LEVELS, row, (float(row.removesuffix(".chance") in findings),))
     model = description(targets="t2")
     pair = slice_case({name: scans[name] for name in ("ct", "t2")}, model.scales, SETTINGS).channels
     torch.manual_seed(0)
@@ -216,7 +221,7 @@ def test_real_ct_pairs_are_given_lesions_in_both_scans(scans):
     hu, t2 = to_values(middle(examples.sources), "ct-full"), to_values(examples.targets, "mr-median")
     blood = (examples.guessed == 1) & (hu > 60) & (hu < 90)
     assert blood.sum() > 100
-    assert t2[blood].median() == pytest.approx(look("blood")["t2"], abs=0.05)
+    assert t2[blood].median() == pytest.approx(look(name)["t2"], abs=0.05)
 
 
 def test_several_sources_lie_side_by_side_and_only_neighbours_are_ever_blanked():

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mrsynth.contrasts import CT
 from mrsynth.models.description import CT_RANGE_HU, Description, ScaledContrast
 from mrsynth.preprocessing.companding import BRAIN_HU, BRAIN_LEVEL, GAIN, KNEE_HU
 from mrsynth.preprocessing.windows import CT_WINDOW_HU, MR_WINDOW
@@ -65,6 +66,9 @@ class RealExamples:
             hu, mr = scans[model.source], {str(name): middle(scans[name]) for name in model.target_contrasts}
             drawn = heads.SimulatedHeads(hu, mr, heads.brain_maps(hu, draws))
             disease.add_brain_lesions(drawn, draws)
+            drawn.maps = heads.vault_maps(hu, draws)
+            disease.add_collection(drawn, draws)
+            drawn.hu = mix(drawn.hu, CT.air, drawn.maps["air"])
             weights = even + level("loss.findings") * drawn.guessed + level("loss.slight") * drawn.slight
             return drawn.mr | {model.source: drawn.hu}, weights, drawn.guessed
         if not {"t1", "t2"} <= set(scans) <= set(CONTRASTS):

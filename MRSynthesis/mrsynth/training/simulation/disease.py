@@ -12,7 +12,7 @@ from mrsynth.training.simulation.levels import CONTRASTS, Draws, edge, level, lo
 def add_disease(heads: SimulatedHeads, draws: Draws) -> None:
     add_brain_lesions(heads, draws)
     _add_blood_in_fluid(heads, draws)
-    _add_collection(heads, draws)
+    add_collection(heads, draws)
     _add_surgery(heads, draws)
     _add_clip(heads, draws)
 
@@ -46,6 +46,33 @@ def add_brain_lesions(heads: SimulatedHeads, draws: Draws) -> None:
         heads.slight = torch.maximum(heads.slight, middle(bleed))
     calcium = draws.happens("calcium.chance") * inside * draws.soft_blob("calcium.radius")
     heads.paint(calcium * draws.patches("calcium.grains"), draws.log_uniform("calcium.hu"), look("calcium"), 1.0)
+
+
+def add_collection(heads: SimulatedHeads, draws: Draws) -> None:
+    """A subdural crescent or an epidural lens: of fresh blood, of old blood, or of air."""
+    radius, is_lens = draws.uniform("collection.radius"), draws.happens("epidural.chance")
+    # Laid along a random direction, it meets the skull in most crops.
+    along, across = draws.axes(level("collection.spread"))
+    reach = torch.minimum(radius - along.abs(), across)
+    is_old, is_air = draws.happens("collection.old_chance"), draws.happens("collection.air_chance")
+    thickest = mix(draws.log_uniform("subdural.thickness"), draws.log_uniform("old_blood.thickness"), is_old)
+    crescent = thickest * ramp(reach, 0, draws.log_uniform("subdural.taper"))
+    lens = draws.uniform("epidural.thickness") * ramp(reach, 0, radius).sqrt()
+    thickness = mix(crescent, lens, is_lens) * (1 + draws.by_slice().pattern("collection.unevenness"))
+    inside = heads.maps["inside"]
+    where = draws.happens("collection.chance") * edge(inside, "collection.depth") * ramp(thickness, 0, 1)
+    where = where * edge(heads.maps["depth"] - inside, "collection.cover")  # under the vault, not at the skull base
+    share = where * edge(thickness - inside, "lesion.edge")
+    # A dark line tells fresh blood from the fluid that is normal there.
+    heads.paint_mr(where * edge(thickness - inside, "collection.line") * (1 - is_air) * (1 - is_old), look("membrane"))
+    hu = mix(draws.uniform("collection.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
+    looks = {name: mix(look("fresh_collection")[name], look("old_blood")[name], is_old) for name in heads.mr}
+    heads.paint(share * (1 - is_air), hu, looks, 1.0)
+    heads.slight = torch.maximum(heads.slight, middle(share) * (1 - is_air) * (1 - is_old))
+    bubble = edge(draws.blob(draws.log_uniform("bubble.radius")), "lesion.edge") * edge(inside, "dura.edge")
+    air = torch.maximum(share * is_air, draws.happens("bubble.chance") * bubble)
+    heads.paint_mr(air, look("air"))
+    heads.maps["air"] = torch.maximum(heads.maps["air"], air)
 
 
 def add_mr_lesions(scans: dict[str, Tensor], draws: Draws) -> dict[str, Tensor]:
@@ -105,33 +132,6 @@ def _add_blood_in_fluid(heads: SimulatedHeads, draws: Draws) -> None:
     fluid = edge(heads.maps["fluid"], "subarachnoid.fluid") * edge(heads.maps["inside"], "dura.edge")
     hu = draws.uniform("blood.hu") + draws.pattern("mass.texture")
     heads.paint(region * fluid, hu, look("subarachnoid"), 1.0)
-
-
-def _add_collection(heads: SimulatedHeads, draws: Draws) -> None:
-    """A subdural crescent or an epidural lens: of fresh blood, of old blood, or of air."""
-    radius, is_lens = draws.uniform("collection.radius"), draws.happens("epidural.chance")
-    # Laid along a random direction, it meets the skull in most crops.
-    along, across = draws.axes(level("collection.spread"))
-    reach = torch.minimum(radius - along.abs(), across)
-    is_old, is_air = draws.happens("collection.old_chance"), draws.happens("collection.air_chance")
-    thickest = mix(draws.log_uniform("subdural.thickness"), draws.log_uniform("old_blood.thickness"), is_old)
-    crescent = thickest * ramp(reach, 0, draws.log_uniform("subdural.taper"))
-    lens = draws.uniform("epidural.thickness") * ramp(reach, 0, radius).sqrt()
-    thickness = mix(crescent, lens, is_lens) * (1 + draws.by_slice().pattern("collection.unevenness"))
-    inside = heads.maps["inside"]
-    where = draws.happens("collection.chance") * edge(inside, "collection.depth") * ramp(thickness, 0, 1)
-    where = where * edge(heads.maps["depth"] - inside, "collection.cover")  # under the vault, not at the skull base
-    share = where * edge(thickness - inside, "lesion.edge")
-    # A dark line tells fresh blood from the fluid that is normal there.
-    heads.paint_mr(where * edge(thickness - inside, "collection.line") * (1 - is_air) * (1 - is_old), look("membrane"))
-    hu = mix(draws.uniform("collection.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
-    looks = {name: mix(look("fresh_collection")[name], look("old_blood")[name], is_old) for name in heads.mr}
-    heads.paint(share * (1 - is_air), hu, looks, 1.0)
-    heads.slight = torch.maximum(heads.slight, middle(share) * (1 - is_air) * (1 - is_old))
-    bubble = edge(draws.blob(draws.log_uniform("bubble.radius")), "lesion.edge") * edge(inside, "dura.edge")
-    air = torch.maximum(share * is_air, draws.happens("bubble.chance") * bubble)
-    heads.paint_mr(air, look("air"))
-    heads.maps["air"] = torch.maximum(heads.maps["air"], air)
 
 
 def _add_surgery(heads: SimulatedHeads, draws: Draws) -> None:

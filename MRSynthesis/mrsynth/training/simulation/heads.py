@@ -1,5 +1,6 @@
 """Healthy heads, as CT and MR, from cached maps. Every CT level is random, so real CT looks like one more draw."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -8,11 +9,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from mrsynth.training.random_fields import beside, middle, mix, ramp
-from mrsynth.training.simulation.levels import Draws, edge, level, look
+from mrsynth.training.simulation.levels import Draws, edge, level, look, span
 
 MR_CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal", "clean_t2")
 SHAPES = ("inside", "depth", "fluid", "grey", "vessel", "plexus", "fat", "bone", "air", "hardening", "partial_volume")
 LABEL_CHANNELS = (*SHAPES, "drawn_t2", "drawn_t1", "drawn_flair")
+FAR_MM = 100.0  # beyond every finding
 
 Maps = dict[str, Tensor]
 
@@ -87,6 +89,18 @@ def brain_maps(hu: Tensor, draws: Draws) -> Maps:
     soft = draws.smoothed(edge(smooth, "real_ct.least") * edge(smooth, "real_ct.most"), "real_ct.margin")
     inside = edge(soft, "real_ct.inside") * level("real_ct.depth")
     return {"inside": inside, "fluid": edge(smooth, "real_ct.fluid"), "grey": edge(smooth, "real_ct.grey")}
+
+
+def vault_maps(hu: Tensor, draws: Draws) -> Maps:
+    """What `disease.add_collection` needs to know, read off a real CT."""
+    bone, reach, least = edge(hu, "real_ct.bone"), level("real_ct.vault_reach"), level("real_ct.vault_limit")
+    near = draws.blur(bone, torch.full_like(hu[:, :1, :1, :1], reach))
+    # A blurred edge falls like the normal distribution, so its inverse gives the distance in mm.
+    distance = reach * math.sqrt(2) * torch.erfinv(1 - 2 * near.clamp(least, 1 - least))
+    inside = mix(distance.where(near > least, FAR_MM), -reach, bone)
+    smooth, (low, high) = draws.smoothed(hu, "real_ct.smoothing"), span("real_ct.brain_hu")
+    brain = draws.smoothed(((smooth > low) & (smooth < high)).float(), "real_ct.brain_reach")
+    return {"inside": inside, "depth": inside + FAR_MM * (1 - edge(brain, "real_ct.brain_side")), "air": 0 * hu}
 
 
 def healthy_heads(maps: Maps, mr: Maps, draws: Draws) -> SimulatedHeads:
