@@ -2,7 +2,7 @@
 
 python -m Testing.bundle ct RUN TEST_PAIRS... --lesions CT...
 
-It prints the figures that docs/models.md states. The MR cards describe a run on whole heads and stripped brains.
+It prints the figures that docs/models.md states.
 """
 
 import argparse
@@ -54,13 +54,14 @@ CARDS = {
         ),
         terms=TERMS.format("The label maps come from an Apache-2.0 repository and have no statement of their own."),
         known_failures=CAUTION
-        + "A CT cannot tell how a finding looks on MR, so each kind has one chosen look. Fresh blood, and a mass that "
-        "enhances, are dark on T2 and bright on T1 and FLAIR. A mildly dense mass and an infarct are both bright on "
-        "T2 and FLAIR and dark on T1. Calcium, metal and air are dark. A bleed of about 6 mm can fade on T2 and T1, "
-        "and a thin fresh subdural on T2: look at the FLAIR. On T1 and FLAIR, a bright rim or spot beside the skull "
-        "can be invented. A squeezed ventricle can be drawn as oedema. Isodense lesions and fine sulci are lost, and "
-        "noise can become spots. The face and neck are approximate. Contrast agent, metal and subarachnoid blood "
-        "have been tested only in simulation.",
+        + "A CT cannot tell how a finding looks on MR, so each kind has one chosen look. Fresh blood in the brain, and "
+        "a mass that enhances, are dark on T2 and bright on T1 and FLAIR. A fresh subdural or epidural is bright in "
+        "all three, and a chronic one is dark on T1. A mildly dense mass and an infarct are both bright on T2 and "
+        "FLAIR and dark on T1. Calcium, metal and air are dark. A faint lucency in the cortex can fade, and so can a "
+        "lesion whose density lies between two looks. The roof of a ventricle, or a squeezed one, can be drawn as "
+        "oedema, and a slice that grazes the skull can show a sliver like blood. Isodense lesions and fine sulci are "
+        "lost, and noise can become spots. The face and neck are approximate. Contrast agent, metal and subarachnoid "
+        "blood have been tested only in simulation.",
     ),
     "t1-t2": Card(
         summary="A T2-like image from a T1 of the head, with or without the skull.",

@@ -62,12 +62,11 @@ def _run_size(bench: Bench, host, size: str) -> None:
     one = measure("second click to a volume in the views", click, 3, (baseline, "the baseline"))
     result, folders = panel.result.selector.currentNode(), (bench.folder / f"export {size} {n}" for n in count())
     measure("DICOM export", lambda: logic.export(result, next(folders)).wait())
-    if size != "1600 slices":  # several more copies of 1.7 GB each
-        t2 = loading.add_phantom("t2", (30, 256, 256), (5.0, 0.9, 0.9))
-        measure("Register", lambda: logic.register(ct, t2).wait(), 2)
-        measure("Compare", lambda: logic.compare(result, t2).wait(), 2)
-        if panel.synthesis.model.findData("ct-t2/all") >= 0:
-            measure("all contrasts", lambda: user.synthesize(panel, ct, "ct-t2/all"), 2, (one, "one"))
+    t2 = loading.add_phantom("t2", (30, 256, 256), (5.0, 0.9, 0.9))
+    measure("Compare", lambda: logic.compare(result, t2).wait(), 2)
+    measure("Register", lambda: logic.register(ct, t2).wait())
+    if size != "1600 slices":  # six more volumes of 1.7 GB each, in both processes
+        measure("all contrasts", lambda: user.synthesize(panel, ct, "ct-t2/all"), 3, (one, "one"))
     host.close_panels()
     slicer.mrmlScene.Clear(0)
 

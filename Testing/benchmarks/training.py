@@ -11,13 +11,14 @@ from mrsynth.datasets.pairing import MAX_DAYS
 from mrsynth.devices import choose_device
 from mrsynth.training.data.batches import Feeder, Pool
 from mrsynth.training.data.cache import read_index
-from mrsynth.training.loop import fast_arithmetic
+from mrsynth.training.loop import batch_sizes, fast_arithmetic
 from mrsynth.training.objectives.methods import build_objective
 from mrsynth.training.prepare import make_plan
 from mrsynth.training.processes import Processes
 from mrsynth.training.recipe import load_recipe
 from mrsynth.training.stepper import WARM_UP_STEPS, Speed, Stepper
 from Testing.benchmarks.harness import SIZES, Bench
+from Testing.label_phantom import label_phantom
 from Testing.models import phantom_image
 from Testing.plain_mrgan import PlainMRGAN
 from Testing.training_data import write_dataset
@@ -28,13 +29,22 @@ REDUCED_MRGAN = {"slices.size": 64, "slices.pixel_mm": 4.0, "network.width": 32,
 def run(bench: Bench) -> None:
     _preparation(bench)
     device = choose_device()
-    data = write_dataset(bench.folder / "phantoms", "ab", ("t1", "t2", "ct"), (24, 128, 112), (6.0, 1.8, 1.8))
+    data = dataset(bench)
     _mrgan(bench, data, device)
     for recipe, source in (("unet", "t1"), ("unet-simulated-ct", "ct")):
         trial = Trial(bench, data, recipe, {}, source, device)
         seconds, _ = trial.ours(Speed(), trial.plan.recipe.batch)
         whole = f"{seconds * trial.plan.recipe.iterations:.0f} s for its {trial.plan.recipe.iterations}"
         bench.report(f"Training, {recipe} recipe, {device.type}", f"{seconds * 1e3:.0f} ms an iteration; {whole}")
+
+
+def dataset(bench):
+    data = write_dataset(bench.folder / "phantoms", "ab", ("t1", "t2", "ct"), (24, 128, 112), (6.0, 1.8, 1.8))
+    labels, spacing = label_phantom()
+    (image := sitk.GetImageFromArray(labels)).SetSpacing(spacing[::-1])
+    (data / "c").mkdir()
+    sitk.WriteImage(image, data / "c" / "labels.nii.gz")
+    return data
 
 
 def _preparation(bench):
@@ -99,7 +109,7 @@ class Trial:
         stacks = read_index(self.cache, self.plan.slicing).stacks
         neighbours = self.plan.description.preprocessing.neighbours
         pools = {name: Pool(self.cache, stacks, channels, neighbours) for name, channels in objective.pools.items()}
-        return objective, Feeder(pools, batch, 0, Processes(self.device))
+        return objective, Feeder(pools, batch_sizes(objective, pools, batch), 0, Processes(self.device))
 
     def _time(self, feeder, step):
         """Seconds for an iteration, and the losses of the untimed first ones, which end with two replays."""

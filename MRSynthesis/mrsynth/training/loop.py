@@ -34,7 +34,7 @@ def run_loop(setup: RunSetup, processes: Processes, speed: Speed, tensorboard: b
         load_weights(objective, setup.description, setup.parent)
     history = load_checkpoint(setup.run, objective.to(processes.device))
     pools = setup.training_pools(objective)
-    sizes = _batch_sizes(objective, pools, recipe.batch)
+    sizes = batch_sizes(objective, pools, recipe.batch)
     epoch = max(len(pool) / (sizes[name] * processes.count) for name, pool in pools.items())
     iterations = recipe.iterations or math.ceil(recipe.epochs * epoch)
     feeder = Feeder(pools, sizes, setup.seed, processes, balance=recipe.balance)
@@ -53,7 +53,7 @@ def run_loop(setup: RunSetup, processes: Processes, speed: Speed, tensorboard: b
             writer.finish(processes.device.type)
 
 
-def _batch_sizes(objective: Objective, pools: Collection[str], batch: int) -> dict[str, int]:
+def batch_sizes(objective: Objective, pools: Collection[str], batch: int) -> dict[str, int]:
     """The others make up for a pool that is left out."""
     shares = dict.fromkeys(objective.pools, 1.0) | objective.pool_shares
     missing = sum(share for name, share in shares.items() if name not in pools)

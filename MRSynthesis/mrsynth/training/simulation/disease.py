@@ -112,7 +112,9 @@ def _add_lucency(heads: SimulatedHeads, regions: list[Tensor], inside: Tensor, d
     # An infarct is plain on MR well before it is as lucent as fluid.
     early, late, advanced = look("early_oedema"), look("late_oedema"), middle(edge(water, "lucent.late"))
     looks = {name: mix(early[name], late[name], advanced) for name in heads.mr}
-    heads.paint_mr(edge(water, "lucent.shown") * tissue, looks, level("lucent.guess"))
+    shown = edge(water, "lucent.shown") * tissue
+    heads.paint_mr(shown, looks, level("lucent.guess"))
+    heads.slight = torch.maximum(heads.slight, middle(shown.square() * edge(water, "lucent.faint")))
 
 
 def _add_dense(heads: SimulatedHeads, depth: Tensor, present: Tensor, draws: Draws) -> None:
