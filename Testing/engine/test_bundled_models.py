@@ -5,12 +5,15 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
+from scipy import ndimage
 
 from mrsynth.cli import main
+from mrsynth.evaluation.insertions import Inserter
 from mrsynth.evaluation.lesions import lesion_test, lesion_tests
 from mrsynth.models.catalogue import find_model
 from mrsynth.models.description import MR_UNIT
 from mrsynth.phantom import TISSUES
+from mrsynth.preprocessing.calibration import calibrate
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.training.objectives.methods import build_objective
 from mrsynth.training.recipe import load_recipe
@@ -51,7 +54,7 @@ def test_the_card_states_the_limits(name):
 
     assert model.path.stat().st_size < 10e6
     for words in (
-        "29 people" if name.startswith("ct") else "9 people",
+        "29 people" if name.startswith("ct") else "25 people",
         "multiple sclerosis",
         "not been validated clinically",
         "Inserted spheres",
@@ -69,9 +72,37 @@ def test_findings_have_their_looks_and_stay_local_and_a_streak_fades(ct_t2):
         assert min(lucent * figures.contrast["low", mm] for mm in (10, 20)) > 20
         assert min(blood * figures.contrast["high", mm] for mm in (10, 20)) > 20
         assert lucent * figures.findings["mildly dense mass, 14 mm"] > 15
+        assert blood * figures.contrast["high", 5] > 15
+        assert figures.findings["subdural blood, 4 mm"] > (0 if target == "t2" else 50)  # it replaces fluid here
         assert figures.findings["air, 12 mm"] < -50
         assert figures.streak < 15
         assert figures.far_change < 2
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2])
+def test_bone_that_interpolation_brings_in_from_the_next_slice_is_not_drawn_as_blood(ct_t2, share):
+    thick = phantom_image(shape=(20, 230, 190), spacing=(8.0, 0.9, 0.9))[:, :, 14:19]
+    hu = voxels_of(thick).astype(np.float32)
+    ghost = ndimage.binary_fill_holes(hu[2] > 500) & (hu[2] < 60) & (hu[3] > 500)
+    hu[2] += share * (hu[3] - hu[2])
+
+    results = ct_t2.all_targets(with_voxels(thick, hu), force=True)
+
+    assert ghost.sum() > 500
+    for target in ("t1", "flair"):
+        assert np.quantile(voxels_of(results[target].image)[2][ghost], 0.9) < 1.3 * MR_UNIT
+
+
+def test_the_expected_error_rises_at_a_finding_and_at_a_metal_streak(ct_t2):
+    scan = calibrate(phantom_image(**FINE))
+    inserter = Inserter(scan, np.random.default_rng(0))
+
+    def error(voxels):
+        return voxels_of(ct_t2(with_voxels(scan.image, voxels), uncertainty=True).expected_error)
+
+    plain = error(inserter.voxels)
+    for inserted in (inserter.added(14, 35), inserter.added(14, 14), inserter.added(20, -12), inserter.metal_streak()):
+        assert error(inserted.voxels)[inserted.core].mean() > 1.5 * plain[inserted.core].mean()
 
 
 def test_the_default_recipe_can_fine_tune_the_ct_network():
