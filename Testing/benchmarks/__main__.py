@@ -1,10 +1,12 @@
 """Time everything that users call. Run on a quiet machine: python -m Testing.benchmarks [TOPIC...]"""
 
 import argparse
+import compileall
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
+import mrsynth
 from Testing.benchmarks.harness import Bench
 
 TOPICS = sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py") if "\ndef run(" in path.read_text())
@@ -15,6 +17,7 @@ parser.add_argument("--data", type=Path, help="a folder of public scans, as docs
 parser.add_argument("--quick", action="store_true", help="only check that the benchmarks run")
 options = parser.parse_args()
 
+compileall.compile_dir(Path(mrsynth.__file__).parent, quiet=1)  # as pip does when it installs
 with tempfile.TemporaryDirectory() as folder:
     bench = Bench(Path(folder), options.data, options.quick)
     print("| Work | Result |\n|---|---|")

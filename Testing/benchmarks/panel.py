@@ -48,7 +48,7 @@ def _run_size(bench: Bench, host, size: str) -> None:
     def measure(work: str, call: Callable[[], object], repeats: int = 1, against: tuple[float, str] = (0, "")) -> float:
         with _Stopwatch() as stopwatch:
             seconds = bench.seconds(call, repeats)
-        ratio = f", {against[0] / seconds:.1f} times the speed of {against[1]}" if against[0] else ""
+        ratio = f", {against[0] / seconds:.2f} times the speed of {against[1]}" if against[0] else ""
         block = f"longest block {1000 * stopwatch.longest:.0f} ms of CPU time"
         bench.report(f"Slicer: {work}, {size}", f"{seconds:.2f} s{ratio}; {block}")
         return seconds
@@ -63,9 +63,10 @@ def _run_size(bench: Bench, host, size: str) -> None:
     result, folders = panel.result.selector.currentNode(), (bench.folder / f"export {size} {n}" for n in count())
     measure("DICOM export", lambda: logic.export(result, next(folders)).wait())
     t2 = loading.add_phantom("t2", (30, 256, 256), (5.0, 0.9, 0.9))
-    measure("Compare", lambda: logic.compare(result, t2).wait(), 2)
+    is_huge = size == "1600 slices"  # each volume takes 1.7 GB, in both processes
+    measure("Compare", lambda: logic.compare(result, t2).wait(), 1 if is_huge else 2)
     measure("Register", lambda: logic.register(ct, t2).wait())
-    if size != "1600 slices":  # six more volumes of 1.7 GB each, in both processes
+    if not is_huge:
         measure("all contrasts", lambda: user.synthesize(panel, ct, "ct-t2/all"), 3, (one, "one"))
     host.close_panels()
     slicer.mrmlScene.Clear(0)

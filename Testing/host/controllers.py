@@ -17,7 +17,7 @@ def _on_removal(scene, class_name, jump):
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def observer(_scene, _event, node):
         if node.IsA(class_name) and not scene.IsBatchProcessing():
-            rows = [None, *(row for row in scene.GetNodesByClass(class_name) if not row.GetHideFromEditors())]
+            rows = [None, *(row for row in slicer.util.getNodesByClass(class_name) if not row.GetHideFromEditors())]
             if node in rows:
                 rows.pop(row := rows.index(node))
                 jump(node, rows[min(row, len(rows) - 1)])
@@ -69,7 +69,7 @@ class SliceController:
             return
         if self._hot_linked != bool(self._layers.GetHotLinkedControl()):  # setHotLinked
             self._hot_linked = not self._hot_linked
-            for layers in self._scene.GetNodesByClass("vtkMRMLSliceCompositeNode"):
+            for layers in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
                 layers.SetHotLinkedControl(self._hot_linked)
         if self._opacity != self._layers.GetForegroundOpacity():  # setForegroundOpacity
             self._opacity = self._layers.GetForegroundOpacity()

@@ -119,7 +119,7 @@ class NodeComboBox(QtWidgets.QWidget):
         if self._scene is None:
             return
         before, row = self._nodes, self._box.currentIndex() - self._noneEnabled
-        self._nodes = [node for node in self._scene.GetNodesByClass("vtkMRMLStorableNode") if self._offers(node)]
+        self._nodes = [node for node in slicer.util.getNodesByClass("vtkMRMLStorableNode") if self._offers(node)]
         texts = [self._noneDisplay] * self._noneEnabled + [node.GetName() or "" for node in self._nodes]
         if texts != self._texts:
             self._texts = texts

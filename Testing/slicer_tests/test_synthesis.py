@@ -6,6 +6,7 @@ import qt
 import SimpleITK as sitk
 import slicer
 import torch
+import vtk
 from slicer.util import arrayFromVolume
 from vtk.util.numpy_support import vtk_to_numpy
 
@@ -20,7 +21,7 @@ from MRSynthesisLib.scene.placement import matrix_of
 from Testing.host import loading
 from Testing.host.extension import ROOT
 from Testing.host.scene import VIEW_SIZE
-from Testing.host.user import click, compare, pick, synthesize
+from Testing.host.user import click, compare, pick, settle, synthesize
 from Testing.models import identity_model, phantom_image
 
 
@@ -318,3 +319,17 @@ def test_the_sample_is_one_click_away(host, panel):
     panel.synthesis.sample.click()
     assert host.dialogs.shown == ["CTMRBrain"] * 2 and panel.synthesis.input.currentNode().GetName() == "CT"
     assert not panel.synthesis.sample.widget.visible and not panel.synthesis.activity.message.visible
+
+
+def test_a_replaced_result_gives_its_memory_back(host, panel, ct):
+    result = synthesize(panel, ct, "ct-t2")
+    images = [vtk.vtkWeakReference() for _ in range(2)]
+    images[0].Set(result.GetImageData())
+    images[1].Set(result.GetNodeReference(tags.EXPECTED_ERROR).GetImageData())
+    assert all(image.Get() for image in images)
+
+    panel.synthesis.output.setCurrentNode(result)
+    synthesize(panel, ct, "ct-t2")
+    settle(host)
+
+    assert [image.Get() for image in images] == [None, None]

@@ -80,7 +80,7 @@ def _take_out_of_views(scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtk
         return
     if node.IsA("vtkMRMLVolumeNode"):
         is_ours = node.GetAttribute(tags.KIND) or node.GetNodeReference(tags.OWNER)
-        for composite in scene.GetNodesByClass("vtkMRMLSliceCompositeNode"):
+        for composite in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
             if is_ours or composite.GetSingletonTag() in layouts.VIEWS:
                 _take_out(composite, node.GetID())
     elif node.IsA("vtkMRMLTableNode"):
