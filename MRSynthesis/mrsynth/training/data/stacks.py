@@ -106,7 +106,7 @@ class CaseSlicer:
 
     def parts(self) -> list[CaseSlices]:
         """The case's stacks. Raises MRSynthError or OSError if one of its scans is unusable."""
-        parts = []
+        parts: list[CaseSlices] = []
         for group in _groups(self.case, self.slicing):
             if group == (LABELS,):
                 parts += self._label_parts(is_all=not parts)
