@@ -321,7 +321,8 @@ def test_the_sample_is_one_click_away(host, panel):
     assert not panel.synthesis.sample.widget.visible and not panel.synthesis.activity.message.visible
 
 
-def test_a_replaced_result_gives_its_memory_back(host, panel, ct):
+def test_a_replaced_result_gives_its_memory_back(host, panel):
+    ct = loading.add_phantom("ct", (12, 112, 96), (10.0, 2.0, 2.0))
     result = synthesize(panel, ct, "ct-t2")
     images = [vtk.vtkWeakReference() for _ in range(2)]
     images[0].Set(result.GetImageData())

@@ -12,7 +12,7 @@ from mrsynth.contrasts import CT
 from mrsynth.errors import MRSynthError
 from mrsynth.models.description import Description, ModelInfo, measure_name
 from mrsynth.preprocessing.artefacts import spoiled_slices
-from mrsynth.preprocessing.calibration import Calibration, calibrate, modality_of
+from mrsynth.preprocessing.calibration import HAS_BRIGHT_FLUID, Calibration, calibrate, modality_of
 from mrsynth.preprocessing.head import USUAL_STEP_RATIO, Head, step_ratio
 from mrsynth.preprocessing.morphology import local_mean
 from mrsynth.preprocessing.noise import noise_of
@@ -207,9 +207,12 @@ def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Finding]:
     if np.mean(inside == inside.max()) > MOST_SATURATED:
         yield Finding("Much of the head is clipped at the highest value, as in a picture of a CT. Check the input.")
     least, most = model.statistics.get("tail", [-1, 1])
-    if least <= 0 and most >= BRIGHT_TAIL:  # the training scans do not agree
+    # Where the training scans do not agree, the contrast's name decides: one odd scan must not switch the check off.
+    disagree = least <= 0 and most >= BRIGHT_TAIL
+    bright = HAS_BRIGHT_FLUID.get(model.source) if disagree else least > 0
+    if bright is None or "tail" not in model.statistics:
         return
-    bright, fluid = least > 0, measure_fluid(scan.head)
+    fluid = measure_fluid(scan.head)
     trained = f"but was {'bright' if bright else 'dark'} in the {model.source.label} scans that trained this model"
     advice = "Check the input's contrast, or choose another model."
     if fluid.is_flat and max(-least, most) > 2 * BRIGHT_TAIL:

@@ -28,7 +28,7 @@ class SimulatedHeads:
     maps: Maps  # SHAPES: distances in mm, shares of the voxel, and streaks in HU
     fluid_hu: Tensor | float = 0.0
     guessed: Tensor = field(init=False)  # 1 where the CT cannot tell what a real MR would show
-    slight: Tensor = field(init=False)  # 1 in findings that are so small or faint that they are easily missed
+    slight: Tensor = field(init=False)  # 1 in small or faint findings, and in what mimics them
 
     def __post_init__(self) -> None:
         self.guessed = self.slight = torch.zeros_like(middle(self.hu))

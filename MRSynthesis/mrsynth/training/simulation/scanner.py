@@ -31,7 +31,10 @@ def _with_ghosts(heads: SimulatedHeads, bone: Tensor, air: Tensor, draws: Draws)
     share = share * torch.maximum(draws.happens("ghost.whole_chance"), draws.patches("ghost.patches"))
     from_above = draws.sometimes(0.5)
     ghosted = [mix(tissue, beside(tissue, from_above), share) for tissue in (bone, air)]
-    heads.paint_mr((ghosted[0] - bone).relu() + (ghosted[1] - air).relu(), look("compact_bone"))
+    gained = (ghosted[0] - bone).relu()
+    heads.paint_mr(gained + (ghosted[1] - air).relu(), look("compact_bone"))
+    # To take a ghost for blood must cost as much as to miss a collection.
+    heads.slight = torch.maximum(heads.slight, middle(edge(gained, "ghost.seen") * edge(bone, "ghost.clear")))
     return ghosted[0], ghosted[1]
 
 
