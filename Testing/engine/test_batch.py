@@ -19,16 +19,6 @@ from Testing.models import identity_model
 from Testing.synthesis_cases import command, contents, head, save, save_series, skipped
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return identity_model(tmp_path_factory.mktemp("model") / "same.safetensors")
-
-
-@pytest.fixture
-def cohort(tmp_path):
-    return [save(tmp_path / "in put" / name / "ct.nii.gz", head(seed)) for seed, name in enumerate("aéc")]
-
-
 def test_a_corrupt_case_is_named_and_the_rest_go_on(tmp_path, cohort, model, capsys):
     cohort[1].write_bytes(cohort[1].read_bytes()[:2000])
     assert command(*cohort, "-o", tmp_path / "out", "--model", model) == 1

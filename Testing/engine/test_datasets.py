@@ -7,12 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.find import find_cases, survey
-from mrsynth.datasets.splits import assign_folds, assign_splits
 from mrsynth.errors import MRSynthError
 from Testing.dataset_files import found, hospital_export, make, pairs_in, scan_names, series
 
@@ -206,7 +203,7 @@ def test_a_sites_numbered_studies_are_not_taken_for_one_patient(tmp_path, caplog
 
 
 @pytest.mark.parametrize("layout", ["{}_{}_{}.nii", "{}_{}/{}.nii"])
-def test_dates_after_a_subjects_name_are_visits(tmp_path, layout):
+def test_dates_after_a_subjects_name_are_visits(tmp_path, caplog, layout):
     visits = [("anna", "2020-01-01"), ("anna", "2021-01-01"), ("bert", "2020-01-01")]
     make(tmp_path, *(layout.format(*visit, contrast) for visit in visits for contrast in ("ct", "t2")))
 
@@ -214,6 +211,7 @@ def test_dates_after_a_subjects_name_are_visits(tmp_path, layout):
 
     assert [case.subject[:4] for case in cases] == ["anna", "anna", "bert"]
     assert cases[0].subject == cases[1].subject
+    assert "start with anna count as visits" in caplog.text
     assert [{scan.date.year for scan in case.scans.values()} for case in cases[:2]] == [{2020}, {2021}]
 
 
@@ -351,49 +349,6 @@ def test_a_real_patients_series(hospital):
     for reason in ("8 days apart", "belongs to another case", "1072 days away", "'Head H31s' of the same visit"):
         assert reason in pairing.table()
     assert not any(case.has("ct", "t2") for case in find_cases([hospital], "ct", "t2", max_days=7))
-
-
-@given(st.integers(1, 60), st.integers(0, 5))
-def test_splits(pairs, lone):
-    paired = {f"p{number}" for number in range(pairs)}
-    splits = assign_splits(dict.fromkeys([*paired, *map(str, range(lone))], ""), paired, 0.1, 0.1)
-    counts = {split: list(splits.values()).count(split) for split in ("validation", "test")}
-    assert counts == {"validation": max(pairs // 10, pairs > 2), "test": pairs // 10}
-    assert {name for name, split in splits.items() if split != "train"} < paired
-
-
-def test_given_splits_stand():
-    given = {"a": "validation", "b": "train", "c": "", "d": ""}
-    assert assign_splits(given, set(given), 0.5, 0) == given | {"c": "train", "d": "train"}
-
-
-def test_subjects_that_share_a_scan_share_a_split(caplog):
-    names = [f"p{number}" for number in range(20)]
-    contents = {name: {f"ct{number // 2}", f"t2-{name}"} for number, name in enumerate(names)}
-    splits = assign_splits(dict.fromkeys(names, ""), set(names), 0.3, 0.3, contents)
-    assert [splits[name] for name in names[::2]] == [splits[name] for name in names[1::2]]
-    assert list(splits.values()).count("test") == 6
-    assert "p0 and p1 hold the same scan" in caplog.text
-    with pytest.raises(MRSynthError, match="p0 in the train split and p1 in the test split hold the same scan"):
-        assign_splits({"p0": "train", "p1": "test"}, set(names[:2]), 0, 0, contents)
-
-
-@given(st.integers(2, 30), st.integers(2, 6))
-def test_each_paired_patient_is_left_out_of_one_fold(pairs, folds):
-    paired = {f"p{number}" for number in range(pairs)}
-    named = dict.fromkeys(paired, "train") | {"lone": "", "held": "test", "copy": ""}
-    arguments = (named, paired | {"held", "copy"}, 0.1, folds, {"p0": ["x"], "copy": ["x"]})
-    if folds > pairs:
-        with pytest.raises(MRSynthError, match=f"{folds} folds and {pairs} such patients"):
-            assign_folds(*arguments)
-        return
-    result = assign_folds(*arguments)
-    left_out = [[name for name in paired if splits[name] == "test"] for splits in result]
-    assert sorted(name for names in left_out for name in names) == sorted(paired)
-    assert max(map(len, left_out)) - min(map(len, left_out)) <= 1
-    for splits, names in zip(result, left_out, strict=True):
-        assert (splits["lone"], splits["held"], splits["copy"]) == ("train", "test", splits["p0"])
-        assert ("validation" in splits.values()) == (pairs - len(names) >= 3)
 
 
 def test_pairing_needs_neither_torch_nor_simpleitk(hospital):

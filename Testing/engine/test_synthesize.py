@@ -24,16 +24,6 @@ from Testing.models import identity_model
 from Testing.synthesis_cases import command, contents, head, save, save_series, skipped
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    return identity_model(tmp_path_factory.mktemp("model") / "same.safetensors")
-
-
-@pytest.fixture
-def cohort(tmp_path):
-    return [save(tmp_path / "in put" / name / "ct.nii.gz", head(seed)) for seed, name in enumerate("aéc")]
-
-
 @pytest.mark.parametrize("tilt", [20, -20])
 def test_a_marker_keeps_its_place_through_synthesize(tmp_path, model, tilt):
     marker, table = np.array([14, -31, 6]), np.cumsum([-40] + [2.5] * 15 + [1] + [4] * 11)

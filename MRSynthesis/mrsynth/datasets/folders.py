@@ -262,6 +262,8 @@ def _with_visits_joined(subjects: Held) -> Held:
     dates = Counter(subject for subject, date in dated.values() if date)
     if len({subject for subject, _ in dated.values()}) > 1:  # a word that starts every name may be the study's
         parts |= {name: split for name, split in dated.items() if split[1] and dates[split[0]] <= MOST_VISITS}
+        if first := next((name for name, count in dates.items() if 1 < count <= MOST_VISITS), ""):
+            log.warning("Dated names that start with %s count as visits of one patient. If not, rename them.", first)
     elif 1 < dates.total() <= MOST_VISITS:
         log.warning("%s and %s count as two patients. If they are visits, put them in one folder.", *list(dated)[:2])
     counts = Counter(subject for subject, _ in parts.values())

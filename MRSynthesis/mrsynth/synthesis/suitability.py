@@ -206,11 +206,13 @@ def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Finding]:
     inside = scan.head.voxels[scan.head.mask]
     if np.mean(inside == inside.max()) > MOST_SATURATED:
         yield Finding("Much of the head is clipped at the highest value, as in a picture of a CT. Check the input.")
-    least, most = model.statistics.get("tail", [-1, 1])
+    if "tail" not in model.statistics:
+        return
+    least, most = model.statistics["tail"]
     # Where the training scans do not agree, the contrast's name decides: one odd scan must not switch the check off.
     disagree = least <= 0 and most >= BRIGHT_TAIL
     bright = HAS_BRIGHT_FLUID.get(model.source) if disagree else least > 0
-    if bright is None or "tail" not in model.statistics:
+    if bright is None:
         return
     fluid = measure_fluid(scan.head)
     trained = f"but was {'bright' if bright else 'dark'} in the {model.source.label} scans that trained this model"

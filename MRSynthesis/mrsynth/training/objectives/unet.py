@@ -19,7 +19,7 @@ from mrsynth.training.random_fields import ramp
 WARM_UP, COOL_DOWN = 0.03, 0.8  # shares of the run in which the learning rate rises, and falls
 ERROR_WEIGHT = 0.012
 SPOT_GAP = 0.1  # in the network's units: 20 % of brain intensity. A gap this wide shows as a spot, and counts twice
-FAINTEST_GUESS = 0.3
+FAINTEST_GUESS = 0.3  # from this much of a guess, a pixel counts wholly as a finding
 GUESS_ERROR = 0.35  # in the network's units: 70 % of brain intensity, the typical gap between two looks of a finding
 
 
