@@ -52,8 +52,21 @@ set(MODULE_PYTHON_SCRIPTS
   MRSynthesisLib/worker_process.py
   mrsynth/__init__.py
   mrsynth/__main__.py
-  mrsynth/atomic.py
-  mrsynth/caution.py
+  mrsynth/calibration/__init__.py
+  mrsynth/calibration/background.py
+  mrsynth/calibration/brain.py
+  mrsynth/calibration/cranium.py
+  mrsynth/calibration/ct.py
+  mrsynth/calibration/head.py
+  mrsynth/calibration/levels.py
+  mrsynth/calibration/modality.py
+  mrsynth/calibration/morphology.py
+  mrsynth/calibration/mr.py
+  mrsynth/calibration/quality/__init__.py
+  mrsynth/calibration/quality/artefacts.py
+  mrsynth/calibration/quality/noise.py
+  mrsynth/calibration/quality/posture.py
+  mrsynth/calibration/quality/weighting.py
   mrsynth/cli/__init__.py
   mrsynth/cli/compare.py
   mrsynth/cli/convert.py
@@ -65,7 +78,15 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/cli/synthesize.py
   mrsynth/cli/terminal.py
   mrsynth/cli/train.py
-  mrsynth/contrasts.py
+  mrsynth/core/__init__.py
+  mrsynth/core/caution.py
+  mrsynth/core/companding.py
+  mrsynth/core/contrasts.py
+  mrsynth/core/devices.py
+  mrsynth/core/errors.py
+  mrsynth/core/identity.py
+  mrsynth/core/progress.py
+  mrsynth/core/windows.py
   mrsynth/datasets/__init__.py
   mrsynth/datasets/contrasts.py
   mrsynth/datasets/dicom.py
@@ -83,41 +104,41 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/datasets/standards.py
   mrsynth/datasets/visits.py
   mrsynth/datasets/walk.py
-  mrsynth/devices.py
-  mrsynth/errors.py
   mrsynth/evaluation/__init__.py
-  mrsynth/evaluation/acquired.py
-  mrsynth/evaluation/alignment.py
   mrsynth/evaluation/blinding.py
-  mrsynth/evaluation/case_report.py
-  mrsynth/evaluation/checks.py
-  mrsynth/evaluation/cohort.py
-  mrsynth/evaluation/cohort_cases.py
-  mrsynth/evaluation/cohort_report.py
-  mrsynth/evaluation/cohort_scores.py
-  mrsynth/evaluation/cohort_scoring.py
-  mrsynth/evaluation/destinations.py
-  mrsynth/evaluation/figures_text.py
-  mrsynth/evaluation/insertions.py
-  mrsynth/evaluation/lesion_contrast.py
-  mrsynth/evaluation/lesions.py
-  mrsynth/evaluation/lookup.py
-  mrsynth/evaluation/methods.py
-  mrsynth/evaluation/metrics.py
-  mrsynth/evaluation/pages.py
-  mrsynth/evaluation/pair.py
-  mrsynth/evaluation/plots.py
-  mrsynth/evaluation/printed_tables.py
-  mrsynth/evaluation/scales.py
-  mrsynth/evaluation/scoring.py
-  mrsynth/evaluation/similarity.py
-  mrsynth/evaluation/single_case.py
-  mrsynth/evaluation/slice_pictures.py
-  mrsynth/evaluation/statistics.py
-  mrsynth/evaluation/study.py
-  mrsynth/evaluation/study_intervals.py
-  mrsynth/evaluation/typesetting.py
-  mrsynth/identity.py
+  mrsynth/evaluation/case/__init__.py
+  mrsynth/evaluation/case/alignment.py
+  mrsynth/evaluation/case/checks.py
+  mrsynth/evaluation/case/pair.py
+  mrsynth/evaluation/case/reference.py
+  mrsynth/evaluation/case/score.py
+  mrsynth/evaluation/case/slice_pictures.py
+  mrsynth/evaluation/cohort/__init__.py
+  mrsynth/evaluation/cohort/baseline.py
+  mrsynth/evaluation/cohort/cases.py
+  mrsynth/evaluation/cohort/methods.py
+  mrsynth/evaluation/cohort/results.py
+  mrsynth/evaluation/cohort/scoring.py
+  mrsynth/evaluation/cohort/statistics.py
+  mrsynth/evaluation/compare.py
+  mrsynth/evaluation/evaluate.py
+  mrsynth/evaluation/lesion_test/__init__.py
+  mrsynth/evaluation/lesion_test/insertions.py
+  mrsynth/evaluation/metrics/__init__.py
+  mrsynth/evaluation/metrics/image.py
+  mrsynth/evaluation/metrics/lesion_contrast.py
+  mrsynth/evaluation/metrics/scales.py
+  mrsynth/evaluation/metrics/similarity.py
+  mrsynth/evaluation/reports/__init__.py
+  mrsynth/evaluation/reports/case.py
+  mrsynth/evaluation/reports/cohort.py
+  mrsynth/evaluation/reports/destinations.py
+  mrsynth/evaluation/reports/figures_text.py
+  mrsynth/evaluation/reports/pages.py
+  mrsynth/evaluation/reports/tables.py
+  mrsynth/evaluation/reports/typesetting.py
+  mrsynth/evaluation/study/__init__.py
+  mrsynth/evaluation/study/intervals.py
   mrsynth/models/__init__.py
   mrsynth/models/catalogue.py
   mrsynth/models/description.py
@@ -132,43 +153,28 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/networks/pix2pix.py
   mrsynth/networks/resnet.py
   mrsynth/networks/unet.py
-  mrsynth/output_kinds.py
-  mrsynth/outputs.py
-  mrsynth/phantom.py
-  mrsynth/pictures.py
+  mrsynth/outputs/__init__.py
+  mrsynth/outputs/atomic.py
+  mrsynth/outputs/kinds.py
+  mrsynth/outputs/scratch.py
   mrsynth/preprocessing/__init__.py
-  mrsynth/preprocessing/artefacts.py
-  mrsynth/preprocessing/axial.py
-  mrsynth/preprocessing/background.py
-  mrsynth/preprocessing/brain.py
-  mrsynth/preprocessing/calibration.py
-  mrsynth/preprocessing/companding.py
-  mrsynth/preprocessing/cranium.py
-  mrsynth/preprocessing/ct.py
   mrsynth/preprocessing/grid.py
-  mrsynth/preprocessing/head.py
   mrsynth/preprocessing/intensity.py
-  mrsynth/preprocessing/levels.py
-  mrsynth/preprocessing/modality.py
-  mrsynth/preprocessing/morphology.py
-  mrsynth/preprocessing/mr.py
-  mrsynth/preprocessing/noise.py
-  mrsynth/preprocessing/posture.py
-  mrsynth/preprocessing/weighting.py
-  mrsynth/preprocessing/windows.py
-  mrsynth/progress.py
   mrsynth/registration/__init__.py
   mrsynth/registration/align.py
   mrsynth/registration/anatomy.py
   mrsynth/registration/failures.py
-  mrsynth/registration/files.py
   mrsynth/registration/fitting.py
   mrsynth/registration/grids.py
   mrsynth/registration/mutual_information.py
   mrsynth/registration/pyramid.py
+  mrsynth/registration/register.py
   mrsynth/registration/resampling.py
   mrsynth/registration/search.py
-  mrsynth/scratch.py
+  mrsynth/reporting/__init__.py
+  mrsynth/reporting/pictures.py
+  mrsynth/reporting/plots.py
+  mrsynth/reporting/tables.py
   mrsynth/synthesis/__init__.py
   mrsynth/synthesis/batch.py
   mrsynth/synthesis/demo.py
@@ -179,21 +185,27 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/synthesis/suitability.py
   mrsynth/synthesis/synthesize.py
   mrsynth/synthesis/synthesizer.py
-  mrsynth/tables.py
+  mrsynth/testing/__init__.py
+  mrsynth/testing/phantom.py
   mrsynth/training/__init__.py
   mrsynth/training/data/__init__.py
-  mrsynth/training/data/augmentation.py
   mrsynth/training/data/batches.py
   mrsynth/training/data/cache.py
-  mrsynth/training/data/examples.py
+  mrsynth/training/data/preparation.py
   mrsynth/training/data/slicing.py
-  mrsynth/training/data/stacks.py
   mrsynth/training/data/stored_cases.py
   mrsynth/training/fine_tuning.py
-  mrsynth/training/loop.py
+  mrsynth/training/loop/__init__.py
+  mrsynth/training/loop/loop.py
+  mrsynth/training/loop/measuring.py
+  mrsynth/training/loop/stepper.py
+  mrsynth/training/loop/validation.py
+  mrsynth/training/loop/writer.py
   mrsynth/training/objectives/__init__.py
   mrsynth/training/objectives/adversarial.py
+  mrsynth/training/objectives/augmentation.py
   mrsynth/training/objectives/base.py
+  mrsynth/training/objectives/examples.py
   mrsynth/training/objectives/losses.py
   mrsynth/training/objectives/methods.py
   mrsynth/training/objectives/mrgan.py
@@ -202,21 +214,19 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/objectives/unet.py
   mrsynth/training/prepare.py
   mrsynth/training/processes.py
-  mrsynth/training/random_fields.py
   mrsynth/training/recipe.py
   mrsynth/training/request.py
-  mrsynth/training/resuming.py
   mrsynth/training/run/__init__.py
   mrsynth/training/run/card.py
   mrsynth/training/run/checkpoint.py
   mrsynth/training/run/folders.py
   mrsynth/training/run/journal.py
-  mrsynth/training/run/measuring.py
   mrsynth/training/run/page.py
   mrsynth/training/run/record.py
+  mrsynth/training/run/resuming.py
+  mrsynth/training/run/setup.py
+  mrsynth/training/run/starting.py
   mrsynth/training/run/tensorboard.py
-  mrsynth/training/run/writer.py
-  mrsynth/training/run_setup.py
   mrsynth/training/simulation/__init__.py
   mrsynth/training/simulation/anatomy.py
   mrsynth/training/simulation/disease.py
@@ -224,13 +234,12 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/simulation/label_maps.py
   mrsynth/training/simulation/levels.py
   mrsynth/training/simulation/projection.py
+  mrsynth/training/simulation/random_fields.py
   mrsynth/training/simulation/scanner.py
   mrsynth/training/simulation/tissues.py
-  mrsynth/training/starting.py
-  mrsynth/training/stepper.py
   mrsynth/training/train.py
-  mrsynth/training/validation.py
   mrsynth/volumes/__init__.py
+  mrsynth/volumes/axial.py
   mrsynth/volumes/checks.py
   mrsynth/volumes/convert.py
   mrsynth/volumes/dicom/__init__.py
@@ -248,7 +257,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/volumes/dicom/stacks.py
   mrsynth/volumes/files.py
   mrsynth/volumes/formats.py
-  mrsynth/volumes/itk_files.py
+  mrsynth/volumes/itk.py
   mrsynth/volumes/kinds.py
   mrsynth/volumes/nifti.py
   mrsynth/volumes/payload.py

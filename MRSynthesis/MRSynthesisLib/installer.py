@@ -13,8 +13,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
-from mrsynth.scratch import scratch_folder
+from mrsynth.core.errors import MRSynthError
+from mrsynth.outputs.scratch import scratch_folder
 from MRSynthesisLib.steps import Cancelled
 
 # The dependencies of pyproject.toml, which is not part of an installed extension.

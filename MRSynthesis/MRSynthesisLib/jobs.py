@@ -10,8 +10,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError, describe
-from mrsynth.scratch import sweep
+from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.outputs.scratch import sweep
 from mrsynth.worker.messages import FailedCheck
 from MRSynthesisLib.steps import Cancelled, Request, Steps, T
 from MRSynthesisLib.worker_process import WorkerProcess

@@ -6,7 +6,7 @@ import numpy as np
 import slicer
 
 from mrsynth.models.catalogue import DEFAULT_MODEL
-from mrsynth.phantom import TISSUES, head_phantom
+from mrsynth.testing.phantom import TISSUES, head_phantom
 from MRSynthesisLib.panel.panel import Panel
 from MRSynthesisLib.scene import layouts, tags, views
 from MRSynthesisLib.scene.placement import matrix_of

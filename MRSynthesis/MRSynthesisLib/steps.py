@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 T = TypeVar("T")
 

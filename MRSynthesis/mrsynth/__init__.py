@@ -7,12 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mrsynth.errors import MRSynthError as MRSynthError
-    from mrsynth.evaluation.cohort import compare as compare
-    from mrsynth.evaluation.single_case import evaluate as evaluate
+    from mrsynth.core.errors import MRSynthError as MRSynthError
+    from mrsynth.evaluation.compare import compare as compare
+    from mrsynth.evaluation.evaluate import evaluate as evaluate
     from mrsynth.models.catalogue import list_models as list_models
     from mrsynth.models.editing import edit_card as edit_card
-    from mrsynth.registration.files import register as register
+    from mrsynth.registration.register import register as register
     from mrsynth.synthesis.demo import demo as demo
     from mrsynth.synthesis.synthesize import synthesize as synthesize
     from mrsynth.training.prepare import prepare as prepare
@@ -23,13 +23,13 @@ __version__ = "0.3.0"
 
 _HOMES = {
     "demo": "synthesis.demo",
-    "MRSynthError": "errors",
+    "MRSynthError": "core.errors",
     "convert": "volumes.convert",
-    "compare": "evaluation.cohort",
+    "compare": "evaluation.compare",
     "edit_card": "models.editing",
-    "evaluate": "evaluation.single_case",
+    "evaluate": "evaluation.evaluate",
     "list_models": "models.catalogue",
-    "register": "registration.files",
+    "register": "registration.register",
     "synthesize": "synthesis.synthesize",
     "prepare": "training.prepare",
     "train": "training.train",

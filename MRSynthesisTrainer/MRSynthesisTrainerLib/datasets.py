@@ -10,16 +10,16 @@ from pathlib import Path
 import slicer
 from slicer.i18n import tr as _
 
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.identity import Person
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.dicom import scan_of_files
 from mrsynth.datasets.manifest import write_manifest
 from mrsynth.datasets.pairing import MAX_DAYS, Pairing, pair
 from mrsynth.datasets.scans import Scan
-from mrsynth.errors import MRSynthError
-from mrsynth.identity import Person
-from mrsynth.output_kinds import Kind
 from mrsynth.outputs import Outputs
-from mrsynth.scratch import output_folder_mode, scratch_folder
+from mrsynth.outputs.kinds import Kind
+from mrsynth.outputs.scratch import output_folder_mode, scratch_folder
 from mrsynth.training.data.cache import MANIFEST
 from MRSynthesisLib.scene import origins, tables, tags, transfer
 from MRSynthesisLib.steps import Request, Steps

@@ -10,11 +10,11 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError, describe
+from mrsynth.core.errors import MRSynthError, describe
 from mrsynth.models.catalogue import RUN_MODEL, add_model, fold_count
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import check_folder
-from mrsynth.scratch import output_folder_mode
+from mrsynth.outputs.scratch import output_folder_mode
 from mrsynth.training.run import journal
 from mrsynth.training.run.folders import RUN
 from MRSynthesisLib import MODULE_FOLDER

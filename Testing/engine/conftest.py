@@ -1,7 +1,7 @@
 import pytest
 
-from Testing.models import identity_model
-from Testing.synthesis_cases import head, save
+from Testing.support.models import identity_model
+from Testing.support.synthesis_cases import head, save
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import pydicom
 import slicer
 import vtk
 
-from mrsynth.phantom import head_phantom
+from mrsynth.testing.phantom import head_phantom
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 

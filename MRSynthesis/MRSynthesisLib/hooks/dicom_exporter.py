@@ -6,7 +6,7 @@ from typing import Any
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.jobs import shared_runner
 from MRSynthesisLib.scene import tags
 from MRSynthesisLib.work.export import export, new_series_folder

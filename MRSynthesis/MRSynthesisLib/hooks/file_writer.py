@@ -11,8 +11,8 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from mrsynth.atomic import atomic_path
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
+from mrsynth.outputs.atomic import atomic_path
 from mrsynth.volumes.formats import WRITABLE, volume_suffix
 from mrsynth.volumes.provenance import UNKNOWN
 from MRSynthesisLib.hooks.header_marks import copy_with_mark

@@ -7,7 +7,7 @@ from typing import Any
 import qt
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError, describe
+from mrsynth.core.errors import MRSynthError, describe
 from mrsynth.models.description import ModelInfo
 from mrsynth.worker.messages import FailedCheck
 from MRSynthesisLib.jobs import Job

@@ -7,7 +7,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 EXPORT_FOLDER = "MRSynthesis/ExportFolder"  # in the application's settings
 

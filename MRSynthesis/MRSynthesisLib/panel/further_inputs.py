@@ -6,7 +6,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.contrasts import Contrast
+from mrsynth.core.contrasts import Contrast
 from mrsynth.models.description import ModelInfo
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.memory import Memory

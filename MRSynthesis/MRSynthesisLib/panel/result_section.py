@@ -6,7 +6,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls, dialogs
 from MRSynthesisLib.panel.activity import Activity, Shared

@@ -6,9 +6,9 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation.study import ACQUIRED, DETECTION, STRUCTURES, SYNTHETIC, Study, Trial
-from mrsynth.tables import write_csv
+from mrsynth.reporting.tables import write_csv
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.activity import Shared
 from MRSynthesisLib.scene import layouts, tables, views

@@ -7,7 +7,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import DEFAULT_MODEL, SUFFIX
 from mrsynth.models.description import ModelInfo
 from MRSynthesisLib.jobs import Job

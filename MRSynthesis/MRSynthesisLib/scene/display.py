@@ -3,8 +3,8 @@
 import numpy as np
 import slicer
 
-from mrsynth.contrasts import CT
-from mrsynth.preprocessing.windows import CT_WINDOW_HU
+from mrsynth.core.contrasts import CT
+from mrsynth.core.windows import CT_WINDOW_HU
 from mrsynth.volumes.provenance import Provenance
 from MRSynthesisLib.scene import tags
 from MRSynthesisLib.scene.nodes import bright_level

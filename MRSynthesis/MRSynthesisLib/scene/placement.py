@@ -9,7 +9,7 @@ import vtk
 from slicer.i18n import tr as _
 from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])  # its own inverse
 REGULAR_MM = 0.02  # a transform that departs less from an affine one counts as that one

@@ -8,7 +8,7 @@ import vtk
 from slicer.i18n import tr as _
 from vtk.util.numpy_support import vtk_to_numpy
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.scene.placement import Placement, matrix_of, to_world
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 FORMAT_VERSION = 1
 

@@ -3,7 +3,7 @@
 import slicer
 import vtk
 
-from mrsynth.contrasts import Contrast
+from mrsynth.core.contrasts import Contrast
 from mrsynth.volumes.provenance import UNKNOWN, Provenance
 
 PREFIX = "SYNTHETIC"

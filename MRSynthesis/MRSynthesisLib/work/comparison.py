@@ -8,10 +8,10 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import find_model, list_models
 from mrsynth.models.description import ModelInfo
-from mrsynth.scratch import scratch_folder
+from mrsynth.outputs.scratch import scratch_folder
 from mrsynth.volumes.provenance import UNKNOWN
 from MRSynthesisLib.scene import display, nodes, results, tables, tags, transfer
 from MRSynthesisLib.scene.placement import Placement, matrix_of

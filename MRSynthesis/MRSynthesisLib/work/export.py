@@ -8,8 +8,8 @@ from pathlib import Path
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
-from mrsynth.scratch import scratch_folder
+from mrsynth.core.errors import MRSynthError
+from mrsynth.outputs.scratch import scratch_folder
 from mrsynth.volumes.formats import volume_suffix
 from mrsynth.volumes.provenance import UNKNOWN
 from MRSynthesisLib.scene import origins, results, tags, transfer

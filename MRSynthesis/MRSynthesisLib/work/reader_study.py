@@ -8,10 +8,10 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation import study
 from mrsynth.models.catalogue import find_model
-from mrsynth.scratch import scratch_folder
+from mrsynth.outputs.scratch import scratch_folder
 from MRSynthesisLib.scene import display, layouts, tags, transfer, views
 from MRSynthesisLib.scene.placement import Placement
 from MRSynthesisLib.steps import Request, Steps

@@ -6,8 +6,8 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.errors import MRSynthError
-from mrsynth.scratch import scratch_folder
+from mrsynth.core.errors import MRSynthError
+from mrsynth.outputs.scratch import scratch_folder
 from MRSynthesisLib.scene import display, nodes, transfer
 from MRSynthesisLib.scene.placement import RAS_TO_LPS, Placement
 from MRSynthesisLib.steps import Request, Steps

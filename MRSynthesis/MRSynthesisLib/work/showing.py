@@ -6,8 +6,8 @@ from typing import TypeAlias
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.contrasts import Contrast
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import Contrast
+from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.scene import display, layouts, results, tags, views
 from MRSynthesisLib.scene.placement import has_image
 from MRSynthesisLib.scene.settings import Settings

@@ -9,11 +9,11 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.contrasts import MR
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import MR
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model, list_models
 from mrsynth.models.description import EXPECTED_ERROR, ModelInfo
-from mrsynth.scratch import scratch_folder, sweep
+from mrsynth.outputs.scratch import scratch_folder, sweep
 from MRSynthesisLib.scene import display, nodes, origins, results, tags, transfer
 from MRSynthesisLib.scene.placement import Placement, has_image, matrix_of
 from MRSynthesisLib.steps import Request, Steps

@@ -13,7 +13,7 @@ from contextlib import suppress
 from importlib import import_module
 
 from mrsynth import __version__
-from mrsynth.errors import describe, is_refusal
+from mrsynth.core.errors import describe, is_refusal
 
 VERBS = ("demo", "synthesize", "convert", "register", "evaluate", "compare", "prepare", "train", "models")
 

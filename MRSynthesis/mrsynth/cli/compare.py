@@ -7,9 +7,9 @@ from argparse import ArgumentParser, Namespace
 import mrsynth
 from mrsynth.cli.evaluate import add_review_arguments
 from mrsynth.cli.terminal import add_device, progress_bar
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import DEFAULT_MODEL
-from mrsynth.tables import plain_text
+from mrsynth.reporting.tables import plain_text
 
 PASSED_ON = ("source", "target", "report", "csv", "markdown", "latex", "names", "alignment", "lesions", "device")
 
@@ -31,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from mrsynth.evaluation.printed_tables import printed_patients, printed_tables
+    from mrsynth.evaluation.reports.tables import printed_patients, printed_tables
 
     results = dict(map(_named, options.results))
     if len(results) < len(options.results):

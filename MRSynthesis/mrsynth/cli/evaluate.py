@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 
 import mrsynth
 from mrsynth.cli.terminal import add_overwrite, progress_bar
-from mrsynth.errors import MRSynthError
-from mrsynth.tables import plain_text
+from mrsynth.core.errors import MRSynthError
+from mrsynth.reporting.tables import plain_text
 
 if TYPE_CHECKING:
-    from mrsynth.evaluation.scoring import Evaluation
+    from mrsynth.evaluation.case.score import Evaluation
 
 PASSED_ON = ("source", "series", "alignment", "transform", "brain", "report", "csv", "difference", "force", "overwrite")
 
@@ -53,8 +53,8 @@ def add_review_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from mrsynth.evaluation.case_report import MOST_LESIONS, readable_table
-    from mrsynth.evaluation.figures_text import lesion_table
+    from mrsynth.evaluation.reports.case import MOST_LESIONS, readable_table
+    from mrsynth.evaluation.reports.figures_text import lesion_table
 
     masks = dict(_named(mask, number) for number, mask in enumerate(options.mask, 1))
     if len(masks) < len(options.mask):

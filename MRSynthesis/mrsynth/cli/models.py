@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import find_model, list_models, user_folder
 from mrsynth.models.editing import edit_card
 

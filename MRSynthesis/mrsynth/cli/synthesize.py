@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import mrsynth
 from mrsynth.cli.terminal import add_device, add_overwrite, progress_bar
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import DEFAULT_MODEL
 
 if TYPE_CHECKING:

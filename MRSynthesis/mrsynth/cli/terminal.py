@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mrsynth.progress import Progress
+from mrsynth.core.progress import Progress
 
 
 def add_device(parser: ArgumentParser) -> None:
-    choices = ("auto", "cpu", "cuda", "mps")  # those of `mrsynth.devices`, which would import torch
+    choices = ("auto", "cpu", "cuda", "mps")  # those of `mrsynth.core.devices`, which would import torch
     parser.add_argument("--device", default="auto", choices=choices, help="default: CUDA if it works")
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from mrsynth.contrasts import Contrast, parse_contrast, parse_contrasts
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import Contrast, parse_contrast, parse_contrasts
+from mrsynth.core.errors import MRSynthError
 
 MASK, DERIVED, LABELS = "mask", "derived", "labels"
 

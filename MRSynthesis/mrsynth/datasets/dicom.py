@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from pydicom.dataset import Dataset
 
+from mrsynth.core.identity import KEYWORDS, Person
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.scans import Scan
-from mrsynth.identity import KEYWORDS, Person
 from mrsynth.volumes.dicom.headers import read_header, text
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.series import NO_AGENT, Series, list_series

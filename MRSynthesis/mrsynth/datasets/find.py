@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.contrasts import Contrasts, Names
 from mrsynth.datasets.folders import scans_in
 from mrsynth.datasets.manifest import read_manifest
 from mrsynth.datasets.pairing import MAX_DAYS, Pairing, pair
 from mrsynth.datasets.scans import Case, Scan
-from mrsynth.errors import MRSynthError
 from mrsynth.volumes.formats import is_volume_file
 
 NO_MANIFESTS = (".xlsx", ".xls", ".ods", ".dcm", ".zip")

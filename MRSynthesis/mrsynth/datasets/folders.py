@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets import names
 from mrsynth.datasets.contrasts import MASK, Contrasts
 from mrsynth.datasets.flat import by_name_in_file
@@ -24,7 +25,6 @@ from mrsynth.datasets.found import (
 from mrsynth.datasets.scans import SPLIT_NAMES, Scan
 from mrsynth.datasets.standards import standard_scans
 from mrsynth.datasets.walk import files_below
-from mrsynth.errors import MRSynthError
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets import names
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.scans import Scan
-from mrsynth.errors import MRSynthError
 from mrsynth.volumes.formats import ARCHIVE, is_archive, unread_format, volume_stem, volume_suffix
 
 MOST_VISITS = 12  # a folder with more scans of one contrast, or more numbered studies, holds several people

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 
-from mrsynth.contrasts import Contrast
+from mrsynth.core.contrasts import Contrast
+from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.contrasts import LABELS, MASK, Contrasts
 from mrsynth.datasets.people import Subject, files_behind, find_subjects
 from mrsynth.datasets.scans import Case, Scan
 from mrsynth.datasets.visits import Group, best_of_each_visit, group_by_visit
-from mrsynth.errors import MRSynthError
 
 MAX_DAYS = 30
 PAIRED, UNPAIRED = "paired", "unpaired"

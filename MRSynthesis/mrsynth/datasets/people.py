@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.identity import Person, combined, why_two_people
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.names import may_be_visit
 from mrsynth.datasets.scans import Scan
-from mrsynth.errors import MRSynthError
-from mrsynth.identity import Person, combined, why_two_people
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mrsynth.errors import MRSynthError
-from mrsynth.identity import Person, content_digest
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.identity import Person, content_digest
 from mrsynth.volumes.payload import files_of
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mrsynth.errors import MRSynthError
-from mrsynth.tables import csv_text, is_formula
+from mrsynth.core.errors import MRSynthError
+from mrsynth.reporting.tables import csv_text, is_formula
 
 MAX_BYTES = 64 * 2**20
 DELIMITERS = ",;\t|"

@@ -4,8 +4,8 @@ import hashlib
 import logging
 from collections.abc import Collection, Iterable, Mapping, Set
 
+from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION
-from mrsynth.errors import MRSynthError
 
 FEWEST_FOR_VALIDATION = 3  # paired patients
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from mrsynth.errors import describe
+from mrsynth.core.errors import describe
 
 BIDS_EXTRAS = {"code", "derivatives", "sourcedata", "stimuli"}
 

@@ -11,21 +11,21 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from mrsynth.contrasts import CT
-from mrsynth.errors import MRSynthError
+from mrsynth.calibration import Calibration, calibrate
+from mrsynth.calibration.morphology import shrink
+from mrsynth.core.contrasts import CT
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress, part, silent
 from mrsynth.evaluation import study
-from mrsynth.evaluation.acquired import BRAIN, HEAD, INTERIOR, AcquiredScan
-from mrsynth.evaluation.alignment import find_alignment
-from mrsynth.evaluation.checks import Mismatch, contrast_mismatch
-from mrsynth.evaluation.slice_pictures import display_window
+from mrsynth.evaluation.case.alignment import find_alignment
+from mrsynth.evaluation.case.checks import Mismatch, contrast_mismatch
+from mrsynth.evaluation.case.reference import BRAIN, HEAD, INTERIOR, AcquiredScan
+from mrsynth.evaluation.case.slice_pictures import display_window
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import Outputs, PathName
-from mrsynth.pictures import grey, upright
-from mrsynth.preprocessing.axial import AxialView
-from mrsynth.preprocessing.calibration import Calibration, calibrate
 from mrsynth.preprocessing.intensity import CT_WINDOW_HU
-from mrsynth.preprocessing.morphology import shrink
-from mrsynth.progress import Progress, part, silent
+from mrsynth.reporting.pictures import grey, upright
+from mrsynth.volumes.axial import AxialView
 from mrsynth.volumes.provenance import provenance_of
 
 FINEST_PIXEL_MM = 1.0  # what the networks draw, however fine the source's grid
@@ -112,8 +112,8 @@ def dataset_cases(
         device: As for synthesis.
         progress: Hears how far the work is.
     """
-    from mrsynth.evaluation.cohort_cases import Cohort
-    from mrsynth.evaluation.methods import TrainedModel
+    from mrsynth.evaluation.cohort.cases import Cohort
+    from mrsynth.evaluation.cohort.methods import TrainedModel
 
     cohort = Cohort([Path(dataset) for dataset in datasets], models, device)
     trained = {name: method for name, method in cohort.methods.items() if isinstance(method, TrainedModel)}

@@ -8,9 +8,9 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from mrsynth.atomic import atomic_path
-from mrsynth.errors import MRSynthError, describe
+from mrsynth.core.errors import MRSynthError, describe
 from mrsynth.models.description import ModelInfo, read_info
+from mrsynth.outputs.atomic import atomic_path
 
 DEFAULT_MODEL = "ct-t2"
 BUNDLED_FOLDER = Path(__file__).parent / "weights"

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mrsynth.contrasts import Contrast
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import Contrast
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.header import not_a_model, read_fields
 
 MAX_CONTRASTS = 8  # sources, and likewise targets

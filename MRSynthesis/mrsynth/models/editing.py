@@ -4,11 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
-from mrsynth.atomic import atomic_path
-from mrsynth.errors import MRSynthError, WrongType
+from mrsynth.core.errors import MRSynthError, WrongType
 from mrsynth.models.catalogue import BUNDLED_FOLDER, find_model
 from mrsynth.models.description import ModelInfo, read_info
 from mrsynth.models.header import METADATA_KEY, read_fields
+from mrsynth.outputs.atomic import atomic_path
 
 LONGEST_TEXT = 10_000  # characters
 

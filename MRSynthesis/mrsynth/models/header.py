@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 FORMAT_VERSION = 2
 METADATA_KEY = "mrsynth"

@@ -9,7 +9,7 @@ import json
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import REVERSE_MODEL, RUN_MODEL, RUN_RECORD
 from mrsynth.models.description import ModelInfo, SeenScans
 

@@ -12,14 +12,24 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from mrsynth.atomic import atomic_path
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Description, ModelInfo, read_info
 from mrsynth.models.header import FORMAT_VERSION, METADATA_KEY, read_fields
-from mrsynth.networks import build_generator
+from mrsynth.networks import build_network
+from mrsynth.outputs.atomic import atomic_path
 
 Weights = Mapping[str, Tensor]
 HASHED_FIELDS = ("architecture", "preprocessing", "sources", "targets")  # those that a file has, in this order
+
+
+def build_generator(description: Description) -> nn.Module:
+    """The untrained network of `description`. Raises ValueError or TypeError if it cannot be built."""
+    architecture = description.architecture
+    channels = description.input_channels, description.output_channels
+    generator = build_network(architecture.name, *channels, architecture.options)
+    if description.preprocessing.size % generator.multiple:  # type: ignore[operator]
+        raise ValueError(f"this network needs slices.size to be a multiple of {generator.multiple}")
+    return generator
 
 
 def save_model(

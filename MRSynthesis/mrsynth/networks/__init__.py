@@ -4,11 +4,11 @@ A generator takes `(in_channels, out_channels, **options)` and maps (batch, chan
 the like. Sides must be multiples of its `multiple`; unless it is `local`, it needs the full training grid.
 """
 
+from collections.abc import Mapping
 from importlib import import_module
+from typing import Any
 
 from torch import nn
-
-from mrsynth.models.description import Description
 
 GENERATORS = {
     "unet": "UNet",
@@ -19,18 +19,14 @@ MAX_WIDTH = 4096  # filters in a layer
 MAX_COUNT = 64  # of blocks, levels, or anything else
 
 
-def build_generator(description: Description) -> nn.Module:
-    """The untrained network of `description`. Raises ValueError or TypeError if it is not one of ours, or too large."""
-    architecture = description.architecture
-    if architecture.name not in GENERATORS:
-        raise ValueError(f"the architecture {architecture.name!r} is not one of {', '.join(GENERATORS)}")
-    for name, value in architecture.options.items():
-        _check_size(name, value)
-    network = getattr(import_module(f"mrsynth.networks.{architecture.name}"), GENERATORS[architecture.name])
-    generator = network(description.input_channels, description.output_channels, **architecture.options)
-    if description.preprocessing.size % generator.multiple:
-        raise ValueError(f"this network needs slices.size to be a multiple of {generator.multiple}")
-    return generator
+def build_network(name: str, in_channels: int, out_channels: int, options: Mapping[str, Any]) -> nn.Module:
+    """An untrained generator. Raises ValueError or TypeError if it is not one of ours, or too large."""
+    if name not in GENERATORS:
+        raise ValueError(f"the architecture {name!r} is not one of {', '.join(GENERATORS)}")
+    for option, value in options.items():
+        _check_size(option, value)
+    network = getattr(import_module(f"mrsynth.networks.{name}"), GENERATORS[name])
+    return network(in_channels, out_channels, **options)
 
 
 def _check_size(name: str, option: object) -> None:

@@ -11,13 +11,13 @@ from math import ceil
 import numpy as np
 from scipy import ndimage
 
-from mrsynth.errors import MRSynthError
+from mrsynth.calibration.head import Head
+from mrsynth.calibration.morphology import grow
+from mrsynth.calibration.quality.noise import calmed
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Preprocessing
-from mrsynth.preprocessing.axial import AxialView
-from mrsynth.preprocessing.head import Head
 from mrsynth.preprocessing.intensity import Window
-from mrsynth.preprocessing.morphology import grow
-from mrsynth.preprocessing.noise import calmed
+from mrsynth.volumes.axial import AxialView
 
 MARGIN_MM = 6.0
 MAX_SIDE = 2048  # pixels

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.contrasts import CT, MR
+from mrsynth.calibration import Calibration
+from mrsynth.core import companding
+from mrsynth.core.companding import BRAIN_HU
+from mrsynth.core.contrasts import CT, MR
+from mrsynth.core.windows import CT_WINDOW_HU, MR_WINDOW
 from mrsynth.models.description import CT_RANGE_HU, MR_UNIT
-from mrsynth.preprocessing import companding
-from mrsynth.preprocessing.calibration import Calibration
-from mrsynth.preprocessing.companding import BRAIN_HU
-from mrsynth.preprocessing.windows import CT_WINDOW_HU, MR_WINDOW
 
 CT_NOISE_HU = 4.5
 SOFT_TISSUE_HU = (4.0, 76.0)  # where noise is measured

@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from mrsynth.errors import MRSynthError
-from mrsynth.preprocessing.calibration import Calibration
-from mrsynth.progress import Progress, silent
+from mrsynth.calibration import Calibration
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress, silent
 from mrsynth.registration.anatomy import MirrorTest, mirror_test
 from mrsynth.registration.failures import AnatomyMismatch as AnatomyMismatch
 from mrsynth.registration.failures import RegistrationFailed as RegistrationFailed

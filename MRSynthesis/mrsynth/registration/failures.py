@@ -1,6 +1,6 @@
 """How a registration is refused."""
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 
 class RegistrationFailed(MRSynthError):

@@ -7,12 +7,12 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import interpolate, ndimage
 
-from mrsynth.contrasts import CT
-from mrsynth.errors import MRSynthError
-from mrsynth.preprocessing.calibration import Calibration, calibrate
-from mrsynth.preprocessing.ct import standard_hu
-from mrsynth.preprocessing.head import BONE_HU
-from mrsynth.preprocessing.morphology import main_parts
+from mrsynth.calibration import Calibration, calibrate
+from mrsynth.calibration.ct import standard_hu
+from mrsynth.calibration.head import BONE_HU
+from mrsynth.calibration.morphology import main_parts
+from mrsynth.core.contrasts import CT
+from mrsynth.core.errors import MRSynthError
 from mrsynth.registration.failures import RegistrationFailed, TooThin
 from mrsynth.registration.grids import Grid, Samples, shift
 

@@ -3,8 +3,8 @@
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.preprocessing.calibration import modality_of
-from mrsynth.progress import Progress, silent
+from mrsynth.calibration import modality_of
+from mrsynth.core.progress import Progress, silent
 from mrsynth.registration.align import align
 from mrsynth.volumes.provenance import mark_synthetic, provenance_of
 

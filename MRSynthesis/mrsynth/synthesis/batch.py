@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import SimpleITK as sitk
 
-from mrsynth.errors import MRSynthError, describe
+from mrsynth.calibration import Calibration
+from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.core.progress import Progress, part
 from mrsynth.outputs import Outputs, refuse_inputs
-from mrsynth.preprocessing.calibration import Calibration
-from mrsynth.progress import Progress, part
 from mrsynth.synthesis.destinations import EXPECTED_ERROR, IMAGE, Destination, plan
 from mrsynth.synthesis.request import Request
 from mrsynth.synthesis.sources import Sources

@@ -3,11 +3,11 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import find_model
-from mrsynth.output_kinds import sealed_kind
 from mrsynth.outputs import Outputs, as_path
-from mrsynth.pictures import synthesis_picture
+from mrsynth.outputs.kinds import sealed_kind
+from mrsynth.reporting.pictures import synthesis_picture
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.files import read_volume, write_volume
 from mrsynth.volumes.kinds import SYNTHETIC_IMAGE

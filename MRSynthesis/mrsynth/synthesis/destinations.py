@@ -7,10 +7,10 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from mrsynth.contrasts import Contrast
-from mrsynth.errors import MRSynthError
-from mrsynth.output_kinds import Kind
+from mrsynth.core.contrasts import Contrast
+from mrsynth.core.errors import MRSynthError
 from mrsynth.outputs import is_free
+from mrsynth.outputs.kinds import Kind
 from mrsynth.synthesis.sources import PLACE_DIGITS, Sources, absolute, place_digest
 from mrsynth.volumes import files
 from mrsynth.volumes.formats import ARCHIVE, WRITABLE, is_volume_file, volume_stem, volume_suffix

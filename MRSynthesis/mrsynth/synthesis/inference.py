@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mrsynth.devices import CPU, has_fast_bfloat16, report_fallback
-from mrsynth.errors import MRSynthError
+from mrsynth.core.devices import CPU, has_fast_bfloat16, report_fallback
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress, silent
 from mrsynth.models.description import Preprocessing
 from mrsynth.networks.folding import fold_for_inference
-from mrsynth.progress import Progress, silent
 
 BATCH_PIXELS = {"cpu": 2**17, "cuda": 2**21, "mps": 2**19}  # on the CPU, small batches stay in the cache
 MAX_PRECISION_LOSS = 0.005  # mean change, as a share of the image's range

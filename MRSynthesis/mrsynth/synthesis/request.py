@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.contrasts import Contrast, parse_contrast, parse_contrasts
-from mrsynth.errors import MRSynthError, WrongType
+from mrsynth.calibration import Calibration, calibrate
+from mrsynth.core.contrasts import Contrast, parse_contrast, parse_contrasts
+from mrsynth.core.errors import MRSynthError, WrongType
+from mrsynth.core.progress import Progress
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import as_path
-from mrsynth.preprocessing.calibration import Calibration, calibrate
-from mrsynth.progress import Progress
 from mrsynth.synthesis.sources import GivenScan, Sources, read_sources
 from mrsynth.volumes.files import as_volume
 from mrsynth.volumes.formats import header_of

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import SimpleITK as sitk
 
 from mrsynth import __version__
-from mrsynth.errors import MRSynthError
-from mrsynth.identity import Person, require_one_person
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.identity import Person, require_one_person
 from mrsynth.volumes import files
 from mrsynth.volumes.formats import is_volume_file
 

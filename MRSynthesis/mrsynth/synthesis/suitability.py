@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.contrasts import CT
-from mrsynth.errors import MRSynthError
+from mrsynth.calibration import HAS_BRIGHT_FLUID, Calibration, calibrate, modality_of
+from mrsynth.calibration.head import USUAL_STEP_RATIO, Head, step_ratio
+from mrsynth.calibration.morphology import local_mean
+from mrsynth.calibration.quality.artefacts import spoiled_slices
+from mrsynth.calibration.quality.noise import noise_of
+from mrsynth.calibration.quality.posture import posture_of
+from mrsynth.calibration.quality.weighting import BRIGHT_TAIL, fluid_phrase, measure_fluid
+from mrsynth.core.contrasts import CT
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Description, ModelInfo, measure_name
-from mrsynth.preprocessing.artefacts import spoiled_slices
-from mrsynth.preprocessing.calibration import HAS_BRIGHT_FLUID, Calibration, calibrate, modality_of
-from mrsynth.preprocessing.head import USUAL_STEP_RATIO, Head, step_ratio
-from mrsynth.preprocessing.morphology import local_mean
-from mrsynth.preprocessing.noise import noise_of
-from mrsynth.preprocessing.posture import posture_of
-from mrsynth.preprocessing.weighting import BRIGHT_TAIL, fluid_phrase, measure_fluid
 from mrsynth.volumes.provenance import provenance_of
 
 # Against the smallest and largest training head. A premature baby's is 0.4 of an adult's; hydrocephalus reaches 1.3.

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import SimpleITK as sitk
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress, silent
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import PathName, as_path
-from mrsynth.progress import Progress, silent
 from mrsynth.synthesis.batch import Batch, Outcome
 from mrsynth.synthesis.request import ALL_TARGETS, Request, as_scan, chosen_targets, further_scans, is_list
 from mrsynth.volumes.formats import header_of
 
 if TYPE_CHECKING:
-    from mrsynth.contrasts import Contrast
+    from mrsynth.core.contrasts import Contrast
     from mrsynth.synthesis.synthesizer import Synthesis
 
 

@@ -11,16 +11,16 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 
-from mrsynth.contrasts import CT, Contrast
-from mrsynth.devices import CPU, choose_device
-from mrsynth.errors import MRSynthError
+from mrsynth.calibration import Calibration, calibrate
+from mrsynth.core.contrasts import CT, Contrast
+from mrsynth.core.devices import CPU, choose_device
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress, part, silent
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model
 from mrsynth.models.description import EXPECTED_ERROR, IMAGE, ModelInfo
 from mrsynth.models.storage import load_generator
-from mrsynth.preprocessing.calibration import Calibration, calibrate
 from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.intensity import air_of, final_errors, final_values, source_window, tissue_share
-from mrsynth.progress import Progress, part, silent
 from mrsynth.synthesis.inference import SliceRunner
 from mrsynth.synthesis.suitability import judge_sources
 from mrsynth.volumes.provenance import Provenance, mark_synthetic
@@ -49,7 +49,7 @@ class Synthesis:
 
     def _repr_png_(self) -> bytes:
         """Jupyter shows this."""
-        from mrsynth.pictures import png, synthesis_picture
+        from mrsynth.reporting.pictures import png, synthesis_picture
 
         return png(synthesis_picture(self.source, [self.image, self.expected_error]))
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from mrsynth.contrasts import Contrast, parse_contrasts
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import Contrast, parse_contrasts
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Description, ModelInfo, ScaledContrast
-from mrsynth.models.storage import load_generator
-from mrsynth.networks import build_generator
+from mrsynth.models.storage import build_generator, load_generator
 from mrsynth.training.objectives.base import Objective
 
 

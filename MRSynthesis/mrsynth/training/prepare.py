@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mrsynth.contrasts import parse_contrasts
+from mrsynth.core.contrasts import parse_contrasts
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress, silent
 from mrsynth.datasets.pairing import MAX_DAYS, Pairing
-from mrsynth.errors import MRSynthError
 from mrsynth.models.catalogue import find_model
 from mrsynth.models.description import MAX_CONTRASTS, Description, ModelInfo
 from mrsynth.outputs import as_path, check_folder, claimed_folder
-from mrsynth.progress import Progress, silent
 from mrsynth.training.data import cache
 from mrsynth.training.data.cache import MANIFEST, Prepared, Slicing
 from mrsynth.training.recipe import DEFAULT_RECIPE, Recipe, load_recipe
@@ -168,7 +168,7 @@ def fill_cache(
     plan: Plan, pairing: Pairing, folder: Path, progress: Progress, overwrite: bool
 ) -> tuple[Prepared, Pairing]:
     """Prepare the cases of `pairing` in the cache `folder`. Returns them, and the table with what became of each."""
-    from mrsynth.training.data.stacks import prepare_cases
+    from mrsynth.training.data.preparation import prepare_cases
 
     log.info("%s", pairing.table())
     cases, slicing = pairing.cases, plan.slicing

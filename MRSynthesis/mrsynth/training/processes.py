@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 PATIENCE = timedelta(hours=24)  # the others wait while the first prepares the dataset
 

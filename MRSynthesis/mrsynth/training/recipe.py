@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from mrsynth.contrasts import parse_contrasts
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import parse_contrasts
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import RUN_RECORD
 from mrsynth.models.description import (
     CT_SOURCE_SCALES,

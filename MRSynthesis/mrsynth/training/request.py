@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mrsynth.core.errors import MRSynthError, WrongType
 from mrsynth.datasets.pairing import MAX_DAYS
-from mrsynth.errors import MRSynthError, WrongType
 from mrsynth.models.catalogue import find_model
 from mrsynth.training.recipe import recorded_run
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import torch
 
+from mrsynth.core.devices import choose_device
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress, part, silent
 from mrsynth.datasets.pairing import MAX_DAYS
-from mrsynth.devices import choose_device
-from mrsynth.errors import MRSynthError
 from mrsynth.models.catalogue import RUN_MODEL, is_finished
 from mrsynth.outputs import as_path, check_folder, claimed_folder
-from mrsynth.progress import Progress, part, silent
-from mrsynth.training.loop import run_loop
+from mrsynth.training.loop.loop import run_loop
+from mrsynth.training.loop.stepper import Speed
 from mrsynth.training.objectives.methods import build_weightless
 from mrsynth.training.prepare import Paths, as_paths, plan_of
 from mrsynth.training.processes import Processes, joined
@@ -23,10 +24,9 @@ from mrsynth.training.request import Request
 from mrsynth.training.run import journal
 from mrsynth.training.run.folders import RUN
 from mrsynth.training.run.page import write_folds_page
+from mrsynth.training.run.setup import RunSetup
+from mrsynth.training.run.starting import Starter, log_splits
 from mrsynth.training.run.tensorboard import require_tensorboard
-from mrsynth.training.run_setup import RunSetup
-from mrsynth.training.starting import Starter, log_splits
-from mrsynth.training.stepper import Speed
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 MAX_VOXELS = 2**32
 SHEAR_TOLERANCE = 1e-4  # cosine between two axes; 0.03 mm over 300 mm

@@ -11,10 +11,10 @@ from typing import TypeAlias
 
 import SimpleITK as sitk
 
-from mrsynth.atomic import atomic_path
-from mrsynth.errors import MRSynthError, WrongType, describe, is_out_of_memory
-from mrsynth.identity import Person
-from mrsynth.volumes import itk_files
+from mrsynth.core.errors import MRSynthError, WrongType, describe, is_out_of_memory
+from mrsynth.core.identity import Person
+from mrsynth.outputs.atomic import atomic_path
+from mrsynth.volumes import itk
 from mrsynth.volumes.checks import check_header, checked_volume, is_sheared, mended
 from mrsynth.volumes.formats import FORMATS, MGH, NIFTI, WRITABLE, header_of, is_volume_file, volume_suffix
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, own_keys, provenance_of
@@ -96,7 +96,7 @@ def write_volume(image: sitk.Image, path: str | os.PathLike[str]) -> None:
         for key, note in notes.items():
             image.SetMetaData(key, note)
     with atomic_path(path) as draft:
-        itk_files.write_image(image, draft)
+        itk.write_image(image, draft)
 
 
 def check_format(path: Path, image: sitk.Image | None = None) -> None:
@@ -121,7 +121,7 @@ def _read(
 ) -> tuple[sitk.Image, Person]:
     if isinstance(source, sitk.Image):
         check_header(source.GetSize(), _values_per_voxel(source), f"`{name}`")
-        return _marked(check(itk_files.as_3d(source), f"`{name}`"), provenance_of(source)), Person()
+        return _marked(check(itk.as_3d(source), f"`{name}`"), provenance_of(source)), Person()
     if not isinstance(source, str | os.PathLike):
         raise WrongType(name, source, "a path or a SimpleITK image")
     path = header_of(Path(source))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mrsynth.output_kinds import Kind
+from mrsynth.outputs.kinds import Kind
 from mrsynth.volumes import files
 from mrsynth.volumes.provenance import copy_role_of
 

@@ -20,7 +20,7 @@ import SimpleITK as sitk
 from nibabel.freesurfer.mghformat import MGHError, MGHHeader
 from nibabel.spatialimages import HeaderDataError
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.checks import check_header
 from mrsynth.volumes.formats import FORMATS, MGH, volume_suffix
 from mrsynth.volumes.payload import MOST_INFLATION, files_of

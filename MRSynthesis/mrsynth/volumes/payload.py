@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.formats import FORMATS, METAIMAGE, NRRD, volume_stem, volume_suffix
 
 HEADER_BYTES = 2**20

@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, dataclass, replace
 from typing import Protocol
 
-from mrsynth.contrasts import CT, Contrast
+from mrsynth.core.contrasts import CT, Contrast
 
 FULL_KEY = "MRSynthesis_SYNTHETIC"  # NRRD and MetaImage keep any key
 NOTE_KEY = "ITK_FileNotes"  # NIfTI's `descrip`

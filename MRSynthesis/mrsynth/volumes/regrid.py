@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.checks import check_size
 
 SNAP = 0.02  # voxels; a smaller offset is the rounding of a header's decimals

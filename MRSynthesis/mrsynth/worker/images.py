@@ -6,7 +6,7 @@ from uuid import uuid4
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.preprocessing.calibration import modality_of
+from mrsynth.calibration import modality_of
 from mrsynth.volumes.files import read_provenance
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
 from mrsynth.volumes.regrid import stack_slices

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 
 VOLUME_KEY = "$volume"
 

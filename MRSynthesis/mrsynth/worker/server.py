@@ -10,7 +10,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from mrsynth.errors import describe, is_out_of_memory, is_refusal
+from mrsynth.core.errors import describe, is_out_of_memory, is_refusal
 from mrsynth.worker.messages import FailedCheck, decode, encode
 
 Send = Callable[[bytes], object]

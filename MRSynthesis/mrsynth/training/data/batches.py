@@ -10,13 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.training.data.cache import Stack
-from mrsynth.training.objectives.base import DRAWS, UNIFORM, Batches
 from mrsynth.training.processes import Processes
 
 OPEN_FILES = 64  # for each pool; a memory map holds a file descriptor
 RESIDENT_SHARE = 0.5  # of a GPU's free memory
+UNIFORM, DRAWS = "uniform", 4
+Batches = dict[str, dict[str, Tensor]]
+"""By pool, then by channel: (batch, slice, row, column). Under UNIFORM, each sample has DRAWS uniform numbers, which
+unlike torch's own do not depend on how the batch is shared among processes."""
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mrsynth.atomic import write_text
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Preprocessing, ScaledContrast
+from mrsynth.outputs.atomic import write_text
 
 FORMAT_VERSION = 2
 SLICING_VERSION = (1, "0.1.0")  # part of every key: changing it makes every cache prepare again

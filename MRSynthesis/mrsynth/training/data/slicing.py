@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
+from mrsynth.calibration import Calibration
+from mrsynth.core.windows import MR_WINDOW
 from mrsynth.models.description import Preprocessing
-from mrsynth.preprocessing.calibration import Calibration
 from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.intensity import source_window
-from mrsynth.preprocessing.windows import MR_WINDOW
 from mrsynth.training.data.cache import HEAD
 from mrsynth.training.data.stored_cases import CaseSlices
 from mrsynth.training.simulation.anatomy import tissue_maps

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mrsynth.atomic import atomic_path
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
+from mrsynth.outputs.atomic import atomic_path
 from mrsynth.training.data.cache import STACKS, Stack
 
 CASE_FILE = "case.json"

@@ -5,10 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor, nn
 
-UNIFORM, DRAWS = "uniform", 4
-Batches = dict[str, dict[str, Tensor]]
-"""By pool, then by channel: (batch, slice, row, column). Under UNIFORM, each sample has DRAWS uniform numbers, which
-unlike torch's own do not depend on how the batch is shared among processes."""
+from mrsynth.training.data.batches import Batches
 
 
 class Objective(nn.Module, ABC):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrsynth.training.random_fields import ramp
+from mrsynth.training.simulation.random_fields import ramp
 
 SSIM_RANGE = 1.4  # about the 99.5th percentile of a head, above air
 LEAST_ERROR = 0.01

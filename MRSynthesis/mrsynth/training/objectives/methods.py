@@ -4,7 +4,7 @@ from importlib import import_module
 
 import torch
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Description
 from mrsynth.networks import GENERATORS
 from mrsynth.training.objectives.base import Objective

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mrsynth.models.description import Description
-from mrsynth.networks import build_generator
+from mrsynth.models.storage import build_generator
 from mrsynth.networks.discriminators import DualDiscriminator
+from mrsynth.training.data.batches import UNIFORM, Batches
 from mrsynth.training.objectives import adversarial
 from mrsynth.training.objectives.adversarial import LEAST_SQUARES, LOG_LIKELIHOOD, AdversarialLoss, frozen, update
-from mrsynth.training.objectives.base import UNIFORM, Batches, Objective
+from mrsynth.training.objectives.base import Objective
 
 CONSTANT_SHARE = 1 / 3  # of the iterations; then the rate falls to zero
 SHIFT_SHARE = 15 / 256  # of a side: padding 256 to 286 and cropping at random

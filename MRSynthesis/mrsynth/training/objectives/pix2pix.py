@@ -5,10 +5,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from mrsynth.models.description import Description
-from mrsynth.networks import build_generator
+from mrsynth.models.storage import build_generator
 from mrsynth.networks.discriminators import PatchDiscriminator
+from mrsynth.training.data.batches import Batches
 from mrsynth.training.objectives import adversarial
-from mrsynth.training.objectives.base import Batches, Objective
+from mrsynth.training.objectives.base import Objective
 
 
 class Pix2PixObjective(Objective):

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mrsynth.models.description import Description
-from mrsynth.networks import build_generator
-from mrsynth.training.data.augmentation import misaligned
-from mrsynth.training.data.examples import LABELS, PAIRED, Examples, RealExamples, SimulatedExamples
+from mrsynth.models.storage import build_generator
+from mrsynth.training.objectives.augmentation import misaligned
 from mrsynth.training.objectives.base import Objective
+from mrsynth.training.objectives.examples import LABELS, PAIRED, Examples, RealExamples, SimulatedExamples
 from mrsynth.training.objectives.losses import dissimilarity, edge_strength, laplace_surprise, local_mean
 from mrsynth.training.objectives.muon import Muon
-from mrsynth.training.random_fields import ramp
+from mrsynth.training.simulation.random_fields import ramp
 
 WARM_UP, COOL_DOWN = 0.03, 0.8  # shares of the run in which the learning rate rises, and falls
 ERROR_WEIGHT = 0.012

@@ -8,9 +8,9 @@ from mrsynth.models.description import Card, Description, ModelInfo, SeenScans
 from mrsynth.models.patients import salted, seen_by
 from mrsynth.models.storage import save_model
 from mrsynth.training.data.cache import LABELS, key_of
+from mrsynth.training.loop.measuring import counted
 from mrsynth.training.objectives.base import Objective
-from mrsynth.training.run.measuring import counted
-from mrsynth.training.run_setup import RunSetup
+from mrsynth.training.run.setup import RunSetup
 
 WINDOWED_CT = " It gives windowed CT, 0 to 80, and not Hounsfield units: air reads 0 and bone 80."
 NO_DOSE = " Its Hounsfield units have not been validated for dose calculation."

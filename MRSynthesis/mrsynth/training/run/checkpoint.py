@@ -8,8 +8,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from mrsynth.atomic import atomic_path
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
+from mrsynth.outputs.atomic import atomic_path
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.run.journal import CHECKPOINT
 

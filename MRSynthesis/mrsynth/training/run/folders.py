@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from mrsynth.models.catalogue import FOLDS_RECORD, REVERSE_MODEL, RUN_MODEL, RUN_RECORD
-from mrsynth.output_kinds import Kind
 from mrsynth.outputs import CLAIM_FILE
+from mrsynth.outputs.kinds import Kind
 from mrsynth.training.data.cache import MANIFEST, MARKER, STACKS
 from mrsynth.training.run.journal import CHECKPOINT, FINE_TUNING, LOSSES, PAGE, SAMPLES, SCORES, STATUS, TENSORBOARD
 from mrsynth.training.run.record import ANY_FOLD

@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from mrsynth.atomic import write_text
-from mrsynth.errors import MRSynthError
-from mrsynth.progress import Progress
-from mrsynth.tables import write_csv
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.progress import Progress
+from mrsynth.outputs.atomic import write_text
+from mrsynth.reporting.tables import write_csv
 
 LOSSES, SCORES, STATUS, STOP, SAMPLES = "losses.csv", "validation.csv", "status.json", "stop", "samples"
 CHECKPOINT, FINE_TUNING, PAGE, TENSORBOARD = "checkpoint.safetensors", "fine-tuning.csv", "report.html", "tensorboard"

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from mrsynth.atomic import write_text
-from mrsynth.caution import CAUTION
-from mrsynth.errors import MRSynthError
+from mrsynth.core.caution import CAUTION
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import RUN_MODEL, is_finished
 from mrsynth.models.description import read_info
 from mrsynth.models.patients import SPLITS
+from mrsynth.outputs.atomic import write_text
 from mrsynth.training.recipe import dotted
 from mrsynth.training.run.checkpoint import History
 from mrsynth.training.run.journal import PAGE, SAMPLES
-from mrsynth.training.run_setup import RunSetup
+from mrsynth.training.run.setup import RunSetup
 
 REFRESH_SECONDS = 30
 MOST_SAMPLES = 8

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from mrsynth import __version__
-from mrsynth.atomic import write_text
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import RUN_RECORD
+from mrsynth.outputs.atomic import write_text
 
 FORMAT_VERSION = 3
 ANY_FOLD = "fold-[0-9]*"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.training.run.checkpoint import History
 from mrsynth.training.run.journal import TENSORBOARD
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import ndimage
 
-from mrsynth.preprocessing.morphology import IN_PLANE, main_parts, opened, shrink, solid, spread
+from mrsynth.calibration.morphology import IN_PLANE, main_parts, opened, shrink, solid, spread
 from mrsynth.training.simulation.levels import LEVELS, level
 
 FARTHEST_PIXELS = 99.0

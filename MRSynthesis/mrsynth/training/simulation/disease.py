@@ -4,9 +4,9 @@ the average, which is normal brain."""
 import torch
 from torch import Tensor
 
-from mrsynth.training.random_fields import middle, mix, ramp
 from mrsynth.training.simulation.heads import SimulatedHeads
 from mrsynth.training.simulation.levels import CONTRASTS, Draws, edge, level, look
+from mrsynth.training.simulation.random_fields import middle, mix, ramp
 
 
 def add_disease(heads: SimulatedHeads, draws: Draws) -> None:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mrsynth.training.random_fields import beside, middle, mix, ramp
 from mrsynth.training.simulation.levels import Draws, edge, level, look, span
+from mrsynth.training.simulation.random_fields import beside, middle, mix, ramp
 
 MR_CHANNELS = ("t1", "t2", "inside", "depth", "fluid", "grey", "signal", "clean_t2")
 SHAPES = ("inside", "depth", "fluid", "grey", "vessel", "plexus", "fat", "bone", "air", "hardening", "partial_volume")

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mrsynth.training.random_fields import RandomFields, ramp
+from mrsynth.training.simulation.random_fields import RandomFields, ramp
 
 CONTRASTS = ("t2", "t1", "flair")  # the order of a look's three values
 

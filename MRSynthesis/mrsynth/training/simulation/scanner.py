@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from mrsynth.contrasts import CT
-from mrsynth.training.random_fields import beside, middle, mix, ramp
+from mrsynth.core.contrasts import CT
 from mrsynth.training.simulation.heads import Maps, SimulatedHeads
 from mrsynth.training.simulation.levels import Draws, edge, level, look
+from mrsynth.training.simulation.random_fields import beside, middle, mix, ramp
 
 ARTEFACT_MAPS = ("inside", "depth", "hardening", "partial_volume", "metal_streaks")
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from mrsynth.errors import MRSynthError
+from mrsynth.core.errors import MRSynthError
 from mrsynth.training.simulation.levels import LEVELS, level
 
 LABELS = {

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mrsynth.contrasts import CT, MR, Contrast
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import CT, MR, Contrast
+from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.dicom.headers import read_header
 from mrsynth.volumes.dicom.series import Series, list_series
 from mrsynth.volumes.dicom.sources import DicomSource, folder_of

@@ -9,10 +9,10 @@ from pydicom.dataset import Dataset
 from pydicom.uid import generate_uid
 from pydicom.valuerep import format_number_as_ds
 
-from mrsynth.contrasts import CT
-from mrsynth.errors import MRSynthError
-from mrsynth.output_kinds import Kind
+from mrsynth.core.contrasts import CT
+from mrsynth.core.errors import MRSynthError
 from mrsynth.outputs import Outputs
+from mrsynth.outputs.kinds import Kind
 from mrsynth.volumes.checks import SHEAR_TOLERANCE
 from mrsynth.volumes.dicom.export_header import MAKER, coded_concept, series_header
 from mrsynth.volumes.dicom.headers import Frame, read_header, text

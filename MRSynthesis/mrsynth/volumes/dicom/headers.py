@@ -14,7 +14,7 @@ from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.uid import UID
 
-from mrsynth.identity import KEYWORDS
+from mrsynth.core.identity import KEYWORDS
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.sources import DicomFile, DicomSource, files_under, folder_of
 

@@ -9,8 +9,8 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.pixels import pixel_array
 
-from mrsynth.contrasts import CT, MR
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import CT, MR
+from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.dicom import jpeg
 from mrsynth.volumes.dicom.headers import Frame
 from mrsynth.volumes.dicom.sources import DicomFile, size_of

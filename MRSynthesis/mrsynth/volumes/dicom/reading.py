@@ -7,8 +7,8 @@ from contextlib import ExitStack
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.contrasts import CT
-from mrsynth.errors import MRSynthError
+from mrsynth.core.contrasts import CT
+from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.checks import check_size, checked_volume
 from mrsynth.volumes.dicom.choice import choose_series
 from mrsynth.volumes.dicom.gaps import find_gaps

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from pydicom.dataset import Dataset
 
-from mrsynth.identity import KEYWORDS, Person
+from mrsynth.core.identity import KEYWORDS, Person
 from mrsynth.volumes.dicom.headers import NO_POSITIONS, Contents, Frame, sort_files, text
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.sources import DicomFile, DicomSource, folder_of

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
-from mrsynth.errors import MRSynthError, describe
-from mrsynth.scratch import PREFIX
+from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.outputs.scratch import PREFIX
 from mrsynth.volumes.formats import is_archive
 
 MAX_ARCHIVE_BYTES = 8 * 2**30  # unpacked

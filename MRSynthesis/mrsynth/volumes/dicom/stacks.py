@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from mrsynth.identity import KEYWORDS
+from mrsynth.core.identity import KEYWORDS
 from mrsynth.volumes.dicom.headers import Contents, Frame, text
 from mrsynth.volumes.dicom.sources import folder_of, size_of
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
-from mrsynth.identity import Person, why_two_people
+from mrsynth.core.identity import Person, why_two_people
 from mrsynth.volumes.formats import is_volume_file
 from mrsynth.worker.messages import FailedCheck
 

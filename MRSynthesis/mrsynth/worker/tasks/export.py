@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from mrsynth.core.progress import Progress
 from mrsynth.outputs import Outputs
-from mrsynth.progress import Progress
 from mrsynth.volumes import files
 from mrsynth.volumes.dicom.export import write_dicom
 from mrsynth.volumes.dicom.headers import Frame, read_header, text

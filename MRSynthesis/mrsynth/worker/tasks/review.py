@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 
 import mrsynth
+from mrsynth.calibration import calibrate
+from mrsynth.core.progress import Progress
 from mrsynth.models.catalogue import find_model
-from mrsynth.preprocessing.calibration import calibrate
-from mrsynth.progress import Progress
 from mrsynth.registration.align import AnatomyMismatch
 from mrsynth.registration.resampling import resample
 from mrsynth.volumes.files import as_volume
@@ -17,7 +17,7 @@ from mrsynth.worker.tasks.checks import check_one_patient, forcible
 from mrsynth.worker.tasks.synthesis import synthesizer
 
 if TYPE_CHECKING:
-    from mrsynth.evaluation.scoring import Evaluation
+    from mrsynth.evaluation.case.score import Evaluation
 
 
 def register(
@@ -51,7 +51,7 @@ def compare(
     **options: Any,
 ) -> dict[str, Any]:
     """The `options` are those of `mrsynth.evaluate`."""
-    from mrsynth.evaluation.checks import Mismatch
+    from mrsynth.evaluation.case.checks import Mismatch
 
     warnings = check_one_patient(**patients, force=options["force"])
     empty = [name for name, mask in masks.items() if not sitk.GetArrayViewFromImage(mask).any()]
@@ -71,7 +71,7 @@ def compare(
 
 def compare_cohort(**options: Any) -> dict[str, Any]:
     """The `options` are those of `mrsynth.compare`."""
-    from mrsynth.evaluation.printed_tables import printed_tables
+    from mrsynth.evaluation.reports.tables import printed_tables
 
     scores = mrsynth.compare(**options)
     tables = [[table.title, table.caption, table.header, table.rows] for table in printed_tables(scores)]
@@ -81,7 +81,7 @@ def compare_cohort(**options: Any) -> dict[str, Any]:
 def check_cycle(
     source: sitk.Image, synthetic: sitk.Image, model: str, device: str, progress: Progress
 ) -> dict[str, Any]:
-    from mrsynth.evaluation.scoring import cycle_check
+    from mrsynth.evaluation.case.score import cycle_check
 
     found = cycle_check(source, synthetic, synthesizer(model, device, reverse=True), progress)
     return _described(found) | {"rebuilt": found.synthetic}
@@ -110,7 +110,7 @@ def prepare_study(
 
 
 def _described(found: "Evaluation") -> dict[str, Any]:
-    from mrsynth.evaluation.case_report import readable_table
+    from mrsynth.evaluation.reports.case import readable_table
 
     names = ("acquired", "difference", "window", "alignment", "scale", "unit", "colour_range")
     return {

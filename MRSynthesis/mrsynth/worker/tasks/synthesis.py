@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import SimpleITK as sitk
 
 import mrsynth
+from mrsynth.core.progress import Progress
 from mrsynth.models.description import read_info
-from mrsynth.progress import Progress
 from mrsynth.synthesis.suitability import Unsuitable, best_model
 from mrsynth.volumes.checks import checked_volume
 from mrsynth.volumes.provenance import UNKNOWN, mark_synthetic, provenance_of

@@ -1,0 +1,1 @@
+"""Measures of a scan's quality: artefacts, noise, posture and weighting."""

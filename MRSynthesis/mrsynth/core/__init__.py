@@ -1,0 +1,1 @@
+"""What every package shares: errors, notices, progress, devices, contrasts and intensity scales."""

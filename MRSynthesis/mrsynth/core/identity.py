@@ -1,0 +1,110 @@
+"""Whose a scan is, and which voxels it holds. Importing this needs only the standard library."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple, dataclass
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+from mrsynth.core.errors import MRSynthError
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+KEYWORDS = ("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate")
+"""The DICOM attributes that a `Person` is made of, in the order of its fields."""
+
+_FIELD_NAMES = ("patient IDs", "issuers of the patient ID", "patient names", "birth dates")
+# What anonymisers write for everyone. These are matched against a value's letters and digits, in lower case.
+_PLACEHOLDER = re.compile(
+    r"(anon(ym(ous|i[sz]ed|e)?)?0*|deid(entified)?|unknown|none|null|removed|redacted|hidden|dummy|empty|test"
+    r"|patient|subject|volunteer|id|(no|first|last)?name)*+|0+|xxx+|na"
+)
+_PLACEHOLDER_BIRTH_DATE = re.compile(r"(0|1[0-8]|[3-9])\d*|19000101")
+
+
+@dataclass(frozen=True, repr=False)  # patients' details stay out of logs
+class Person:
+    """What a DICOM header says of its patient, in a form that can be compared. Make one with `Person.of`.
+
+    A field is empty if the header lacks it, or holds an anonymiser's stock value such as ANON or 19000101. A plain
+    volume file has `Person()`.
+    """
+
+    id: str = ""
+    issuer: str = ""
+    name: str = ""
+    birth_date: str = ""
+
+    @classmethod
+    def of(cls, header: Any) -> "Person":
+        """`header` is a pydicom dataset, or a dictionary of the `KEYWORDS`' values."""
+        patient_id, issuer, name, born = (str(header.get(keyword) or "") for keyword in KEYWORDS)
+        born = re.sub(r"\D", "", born)
+        born = "" if _PLACEHOLDER_BIRTH_DATE.fullmatch(born) else born
+        return cls(_known(patient_id), _known(issuer), _known(_main_names(name)), born)
+
+    def __bool__(self) -> bool:
+        return bool(self.id or self.issuer or self.name or self.birth_date)
+
+
+def why_two_people(one: Person, other: Person) -> str:
+    """Why two headers are not one patient's, as in "their birth dates differ". The values are never quoted.
+
+    Empty if they agree in every field that both have. That is no proof of one person: plain files have no fields.
+    """
+    for what, ours, theirs in zip(_FIELD_NAMES, astuple(one), astuple(other), strict=True):
+        if ours and theirs and ours != theirs:
+            return f"their {what} differ"
+    return ""
+
+
+def combined(people: Iterable[Person]) -> Person | None:
+    """One person with all that the headers say together; None if any two of them are two people."""
+    values = [set(column) - {""} for column in zip(*map(astuple, people), strict=True)]
+    return None if any(len(some) > 1 for some in values) else Person(*(next(iter(some), "") for some in values))
+
+
+def require_one_person(people: Mapping[str, Person]) -> None:
+    """Refuse scans whose headers name two patients. `people` has each scan's person, by the scan's name."""
+    for one, other in combinations(people, 2):
+        if reason := why_two_people(people[one], people[other]):
+            raise MRSynthError(
+                f"{one} and {other} belong to different patients: {reason}. If they are one patient's, use --force."
+            )
+
+
+def content_digest(image: "sitk.Image") -> str:
+    """A hash of all of a volume's voxels.
+
+    It stays the same in another file format, pixel type or axis order, and under another header or position.
+    """
+    import numpy as np
+    import SimpleITK as sitk
+
+    oriented = sitk.DICOMOrient(image, "LPS")
+    digest = hashlib.sha256(repr(oriented.GetSize()).encode())
+    for plane in sitk.GetArrayViewFromImage(oriented):
+        digest.update((plane.astype("<f4") + np.float32(0)).tobytes())  # the sum turns -0 into 0
+    return digest.hexdigest()[:24]
+
+
+def _known(value: str) -> str:
+    value = unicodedata.normalize("NFKC", value).casefold().strip()
+    return "" if _PLACEHOLDER.fullmatch(_letters_and_digits(value)) else value
+
+
+def _main_names(name: str) -> str:
+    """The family and given names of a DICOM person name, and any number in the rest.
+
+    Two departments often differ over middle names, titles, accents and punctuation.
+    """
+    spelling = next(filter(_letters_and_digits, name.split("=")), "")  # alphabetic, ideographic or phonetic
+    parts = spelling.split("^")
+    return _letters_and_digits("".join(parts[:2]) + re.sub(r"\D", "", "".join(parts[2:])))
+
+
+def _letters_and_digits(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text)))

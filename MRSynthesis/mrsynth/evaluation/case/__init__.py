@@ -1,0 +1,1 @@
+"""One case: checked, aligned, masked and scored."""

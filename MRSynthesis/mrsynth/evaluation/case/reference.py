@@ -1,0 +1,162 @@
+"""An acquired scan on another scan's grid, with the regions and the intensity window that every score uses."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrsynth.calibration import Calibration
+from mrsynth.calibration.head import Head
+from mrsynth.calibration.morphology import grow, opened
+from mrsynth.core.contrasts import CT
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.windows import CT_WINDOW_HU
+from mrsynth.evaluation.metrics.scales import TOP_PERCENTILE, Window
+from mrsynth.registration.resampling import resample, same_grid
+from mrsynth.volumes.axial import AxialView
+
+COVERED, HEAD, BRAIN, INTERIOR, BLANK = 1, 2, 4, 8, 16  # bits of AcquiredScan.flags
+REGIONS = {"head": HEAD, "brain": BRAIN, "whole slices": COVERED}
+LABEL_MARK = ": label "  # between the name of a mask and the number of one of its labels
+MAX_LABELS = 255
+MAX_SAMPLES = 2_000_000  # for medians and percentiles
+RIM_MM = 4.0  # half the thickness by which two outlines of one head may differ
+
+Where = slice | tuple[int | slice, ...]
+"""An index into a volume's array."""
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A user's mask on the grid."""
+
+    labels: np.ndarray
+    regions: dict[str, int | None]  # the label of each region; None stands for every label, and comes first
+
+    def of(self, label: int | None, where: Where) -> np.ndarray:
+        """Whether each voxel has that `label`, in the part `where` of the volume."""
+        return self.labels[where] != 0 if label is None else self.labels[where] == label
+
+
+class AcquiredScan:
+    """The scan that synthetic images are compared against. Its arrays run superior, posterior, left.
+
+    Args:
+        scan: The acquired scan, on its own grid. The head and the brain are found in it alone.
+        grid: The image whose grid is taken: the source, or a synthetic image.
+        transform: From points of `grid` to those of `scan`.
+        outline: The head in `grid`. Where it reaches well into blank parts of `scan`, those count as not scanned.
+        masks: Further regions by name. One on the grid of `scan` moves with that; any other lies in that of `grid`.
+        every_label: Give each label a region of its own even in a mask that has only one.
+    """
+
+    def __init__(
+        self,
+        scan: Calibration,
+        grid: sitk.Image,
+        transform: sitk.Transform,
+        outline: Head | None = None,
+        masks: Mapping[str, sitk.Image] | None = None,
+        every_label: bool = False,
+    ) -> None:
+        self.is_ct, self.windowed = scan.modality is CT, scan.windowed
+        grid_view = AxialView.of(grid)
+        self.flags = _on_grid(_flags(scan), grid_view, transform)
+        self._leave_out_unscanned(grid_view, outline)
+        if not any((plane & INTERIOR).any() for plane in self.flags):
+            raise MRSynthError("The two volumes do not overlap in the head. Register them, or check the transform.")
+        self.image = resample(scan.image, grid, transform)
+        self.view = AxialView.of(self.image)
+        self.masks: list[Mask] = []
+        for name, mask in (masks or {}).items():
+            moves = same_grid(mask, scan.image) and not same_grid(mask, grid)
+            regions = _regions_of(name, labels_of(name, mask), every_label)
+            self.masks.append(Mask(_on_grid(mask, self.view, transform if moves else sitk.Transform()), regions))
+        top = CT_WINDOW_HU if self.is_ct else np.percentile(self.sample(self.view.voxels, HEAD), TOP_PERCENTILE)
+        self.window: Window = (0.0, float(top))
+
+    def sample(self, voxels: np.ndarray, region: int) -> np.ndarray:
+        """The values of `voxels` in the `region`, which is a bit of `flags`; of a large volume, an even selection."""
+        step = 1 + int(np.sqrt(voxels.size / (4 * MAX_SAMPLES)))
+        values = voxels[:, ::step, ::step][self.flags[:, ::step, ::step] & region > 0]
+        return values if values.size else voxels[self.flags & region > 0]
+
+    def window_of(self, synthetic: np.ndarray) -> Window:
+        """The `synthetic` values that correspond to `window`: for MR, by the one gain that matches interior medians."""
+        if self.is_ct:
+            return self.window
+        ours, theirs = (float(np.median(self.sample(voxels, INTERIOR))) for voxels in (self.view.voxels, synthetic))
+        if min(ours, theirs) <= 0:
+            raise MRSynthError("One volume has no signal inside the head. Check that both are MR, and aligned.")
+        return 0.0, self.window[1] * theirs / ours
+
+    def regions(self, where: Where) -> dict[str, np.ndarray]:
+        """Each region's boolean mask, in the part `where` of the volume."""
+        flags = np.ascontiguousarray(self.flags[where])
+        regions = {name: flags & bit > 0 for name, bit in REGIONS.items()}
+        for mask in self.masks:
+            regions |= {name: (flags > 0) & mask.of(label, where) for name, label in mask.regions.items()}
+        return regions
+
+    def heights(self) -> list[float]:
+        """The superior coordinate of each slice's centre, in mm."""
+        stored, axis = self.view.stored, 2 - self.view.order[0]
+        indices = np.tile((np.array(stored.GetSize()) - 1) / 2, (len(self.flags), 1))
+        indices[:, axis] = np.arange(len(indices))[self.view.steps[0]]
+        return [stored.TransformContinuousIndexToPhysicalPoint(index.tolist())[2] for index in indices]
+
+    def _leave_out_unscanned(self, grid: AxialView, outline: Head | None) -> None:
+        """Blank voxels are air, whether a scanner or a resampling set them, except where the other image has head."""
+        for index in np.flatnonzero(_blank_slices(grid)):
+            if (self.flags[index] & INTERIOR).any():
+                self.flags[index] = 0
+        if outline is None:
+            return
+        coarse = self.flags[np.ix_(*map(outline.positions, range(3)))]
+        rim = max(1, round(RIM_MM / outline.spacing[1]))
+        missing = grow(opened((coarse & BLANK > 0) & outline.mask, rim), rim)
+        if missing.any():
+            for flags, inside in zip(
+                self.flags, replace(outline, mask=missing).fine_mask(grid.voxels.shape), strict=True
+            ):
+                if inside.any():
+                    flags[inside & (flags & BLANK > 0) if (flags & HEAD).any() else slice(None)] = 0
+
+
+def _flags(scan: Calibration) -> sitk.Image:
+    head = scan.head
+    blank = opened(head.voxels <= scan.modality.air, 2) & ~head.mask
+    flags = COVERED + HEAD * head.mask + BRAIN * scan.brain + INTERIOR * head.interior() + BLANK * blank
+    fine = replace(head, mask=flags.astype(np.uint8)).fine_mask(scan.view.voxels.shape)
+    fine[_blank_slices(scan.view)] = COVERED | BLANK
+    return scan.view.restore(fine)
+
+
+def _blank_slices(view: AxialView) -> np.ndarray:
+    sparse = view.voxels[:, ::4, ::4]
+    blank = sparse.min(axis=(1, 2)) == sparse.max(axis=(1, 2))
+    blank[blank] = [view.voxels[index].min() == view.voxels[index].max() for index in np.flatnonzero(blank)]
+    return blank
+
+
+def _on_grid(labels: sitk.Image, view: AxialView, transform: sitk.Transform) -> np.ndarray:
+    if transform.GetTransformEnum() != sitk.sitkIdentity or not same_grid(labels, view.stored):
+        labels = sitk.Resample(labels, view.stored, transform, sitk.sitkNearestNeighbor)
+    return sitk.GetArrayFromImage(labels).transpose(view.order)[view.steps]
+
+
+def labels_of(name: str, mask: sitk.Image) -> list[int]:
+    """The values in a `mask` other than 0. An image that is no mask is refused under this `name`."""
+    voxels = sitk.GetArrayViewFromImage(mask)
+    labels = np.unique(voxels[voxels != 0])
+    if len(labels) > MAX_LABELS or (labels % 1).any():
+        raise MRSynthError(f"'{name}' is not a mask: give whole numbers, with at most {MAX_LABELS} labels.")
+    return list(map(int, labels.tolist()))
+
+
+def _regions_of(name: str, labels: list[int], every_label: bool) -> dict[str, int | None]:
+    regions: dict[str, int | None] = {f"{name} (given)" if name in REGIONS else name: None}
+    if every_label or len(labels) > 1:
+        regions |= {f"{name}{LABEL_MARK}{label}": label for label in labels}
+    return regions

@@ -1,0 +1,1 @@
+"""Several methods over a cohort, and their statistics."""

@@ -1,0 +1,1 @@
+"""The metrics, and the intensity scales that they are measured on."""

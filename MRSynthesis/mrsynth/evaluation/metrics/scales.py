@@ -1,0 +1,54 @@
+"""The intensity scales on which a synthetic image is scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrsynth.core.windows import CT_WINDOW_HU
+
+TOP_LEVEL = 255.0
+TOP_PERCENTILE = 99.5  # of the acquired MR's head, which becomes the top grey level
+CHALLENGE_RANGE_HU = (-1024.0, 3000.0)  # the SynthRAD2023 challenge clips to this for PSNR and SSIM
+
+Window = tuple[float, float]
+"""The values that are black and white."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the figures and the difference map are measured in."""
+
+    text: str
+    unit: str
+    low: float  # PSNR and SSIM are taken over the range from `low` to `high`
+    high: float
+    colour_range: float  # the colours of a difference map saturate here, the same for every case
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+
+MR_LEVELS = Scale(
+    f"grey levels from 0 to {TOP_LEVEL:g} at the acquired head's {TOP_PERCENTILE:g}th percentile, "
+    "with the interior's medians matched",
+    "grey levels",
+    0,
+    TOP_LEVEL,
+    TOP_LEVEL / 2,
+)
+CT_WINDOW_LEVELS = Scale(
+    f"grey levels from 0 to {TOP_LEVEL:g} for the window from 0 to {CT_WINDOW_HU:g} HU",
+    "grey levels",
+    0,
+    TOP_LEVEL,
+    TOP_LEVEL / 2,
+)
+HOUNSFIELD = Scale("Hounsfield units", "HU", *CHALLENGE_RANGE_HU, 500.0)
+
+
+def grey_levels(values: np.ndarray, window: Window) -> np.ndarray:
+    """`values` as float32 grey levels, from 0 to 255 across the `window` and clipped to that range."""
+    scaled = np.subtract(values, window[0], dtype=np.float32, order="C")
+    scaled *= np.float32(TOP_LEVEL / (window[1] - window[0]))
+    return scaled.clip(0, TOP_LEVEL, out=scaled)

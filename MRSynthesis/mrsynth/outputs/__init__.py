@@ -1,0 +1,279 @@
+"""May this path be written, and is the whole result there or none of it? Needs only the standard library.
+
+An output replaces only an earlier output of the same kind, unless the user asks to overwrite. An input is never
+replaced. `Outputs` serves results that are written once, and `claimed_folder` serves runs and caches, which grow.
+"""
+
+import logging
+import os
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from mrsynth.core.errors import MRSynthError, WrongType, cannot_write
+from mrsynth.outputs.atomic import Move, move_together, turn_in
+from mrsynth.outputs.kinds import Kind
+from mrsynth.outputs.scratch import lock_file, output_folder_mode, scratch_folder
+
+PathName = str | os.PathLike[str]
+
+CLAIM_FILE = ".lock"
+# Loose files that people keep beside results. Anything else shows that a folder has another purpose.
+COMPANION_SUFFIXES = {".log", ".out", ".err", ".txt", ".md", ".toml", ".csv", ".sh", ".py", ".ini", ".db"}
+
+log = logging.getLogger(__name__)
+
+
+class Occupied(MRSynthError):
+    """The path holds something that only `overwrite` may replace. `fact` says what, without naming the option."""
+
+    def __init__(self, fact: str) -> None:
+        super().__init__(f"{fact} Choose another output, or add --overwrite.")
+        self.fact = fact
+
+
+class Outputs:
+    """Everything that one command writes. Make it before the work, so that a bad destination is refused at once.
+
+        outputs = Outputs([(report, REPORT), (csv, SCORES)], inputs=[scan], overwrite=overwrite)
+        ...
+        with outputs.writing() as draft:
+            write_text(draft(report), page)
+
+    Args:
+        wanted: Each path with its kind. A path of None is left out.
+        inputs: What the command reads. Anything but a path, such as None or an image, is left out.
+        overwrite: Replace files that are not earlier outputs of the same kind too.
+    """
+
+    def __init__(
+        self, wanted: Iterable[tuple[PathName | None, Kind]], *, inputs: Iterable[object] = (), overwrite: bool = False
+    ) -> None:
+        pairs = [(as_path(path, kind.name), kind) for path, kind in wanted if path is not None]
+        _refuse_sharing(pairs)
+        refuse_inputs(pairs, inputs)
+        self._kinds, self._overwrite = dict(pairs), overwrite
+        self._seen = {}
+        for path, kind in pairs:
+            check_writable(path, kind)
+            self._seen[path] = _state(path, kind)
+            if not overwrite:
+                _refuse_occupied(path, kind)
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[PathName], Path]]:
+        """Yield a function that gives the path at which to draft an output. For a folder, that is an empty folder.
+
+        When the block ends, the destinations are checked again, and the drafts appear together or not at all.
+        """
+        drafts: dict[Path, Path] = {}
+        current: Path | None = None
+        with ExitStack() as scratches:
+
+            def draft(name: PathName) -> Path:
+                nonlocal current
+                current = path = Path(name)
+                if path not in drafts:
+                    drafts[path] = _new_draft(path, self._kinds[path], scratches)
+                return drafts[path]
+
+            try:
+                yield draft
+                for current, finished in drafts.items():
+                    self._kinds[current].finish(finished)
+                self._put_in_place(drafts)
+            except OSError as error:
+                raise cannot_write(current, error) from error
+            except MRSynthError as error:
+                for path, hidden in drafts.items():
+                    error.args = (str(error).replace(str(hidden), str(path)),)
+                raise
+
+    def _put_in_place(self, drafts: dict[Path, Path]) -> None:
+        with ExitStack() as turns:
+            for folder in sorted({_real(_shared_folder(path, self._kinds[path])) for path in drafts}):
+                folder.mkdir(parents=True, exist_ok=True)
+                turns.enter_context(turn_in(folder))
+            moves = []
+            for path, draft in drafts.items():
+                kind = self._kinds[path]
+                _refuse_wrong_type(path, kind)
+                if not self._overwrite:
+                    if _state(path, kind) not in (self._seen[path], []):
+                        raise Occupied(f"Something else wrote {path} in the meantime.")
+                    _refuse_occupied(path, kind)
+                moves += _moves(draft, path, kind)
+            move_together(moves)
+            self._seen |= {path: _state(path, self._kinds[path]) for path in drafts}
+
+
+def check_folder(folder: PathName, kind: Kind, *, inputs: Iterable[object] = (), overwrite: bool = False) -> None:
+    """Refuse, without making anything, a folder that `claimed_folder` would refuse."""
+    path = as_path(folder, kind.name)
+    check_writable(path, kind)
+    if not (path.is_dir() and _is_ours(path, kind)):  # one of ours may be given as an input, to go on with it
+        refuse_inputs([(path, kind)], inputs)
+        if not overwrite:
+            _refuse_occupied(path, kind)
+
+
+@contextmanager
+def claimed_folder(
+    folder: PathName, kind: Kind, *, inputs: Iterable[object] = (), overwrite: bool = False
+) -> Iterator[Path]:
+    """Hold a folder that is written bit by bit, such as a run. The claim ends with this process, however it ends.
+
+    Args:
+        folder: New, empty or an earlier one of this kind. It may also hold loose notes and logs.
+        kind: Its `is_ours` must accept a folder that was stopped at any point, so write what it looks for first.
+        inputs: What the command reads, as for `Outputs`.
+        overwrite: Write into any other folder too. Nothing is deleted.
+    """
+    path, inputs = as_path(folder, kind.name), list(inputs)
+    check_folder(path, kind, inputs=inputs, overwrite=overwrite)
+    path.mkdir(output_folder_mode(), parents=True, exist_ok=True)
+    with (path / CLAIM_FILE).open("ab") as lock:
+        try:
+            lock_file(lock)
+        except (BlockingIOError, PermissionError) as error:
+            raise MRSynthError(f"Another process is writing to {path}. Wait for it, or choose another.") from error
+        except OSError:
+            log.info("%s cannot be locked: start only one process on it.", path)
+        check_folder(path, kind, inputs=inputs, overwrite=overwrite)
+        yield path
+
+
+def as_path(value: object, name: str) -> Path:
+    """The argument `name` as a path, or a plain error."""
+    if not isinstance(value, str | os.PathLike):
+        raise WrongType(name, value, "a path")
+    if not os.fspath(value):
+        raise MRSynthError(f"The path for `{name}` is empty.")
+    return Path(value)
+
+
+def check_writable(path: Path, kind: Kind) -> None:
+    """Refuse a path that cannot be made. It is tried out, since permissions do not tell on Windows or on a share."""
+    try:
+        _refuse_wrong_type(path, kind)
+        place = _draft_place(path, kind)
+        if not place.is_dir():
+            raise MRSynthError(f"Cannot write {path}: {place} is not a folder.")
+        new_names = set(path.absolute().parts[len(place.parts) :])
+        if ".." in new_names:  # what is at such a path cannot be seen until the folder is made
+            raise MRSynthError(f"Cannot write {path}: it leads through a folder that does not exist.")
+        with scratch_folder(place) as trial:
+            for name in new_names:
+                (trial / name).write_bytes(b"1")
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def refuse_inputs(outputs: Iterable[tuple[Path, Kind]], inputs: Iterable[object]) -> None:
+    """Refuse an output that is an input under any name, or a folder in which an input would be replaced."""
+    paths = [Path(path) for path in inputs if isinstance(path, str | os.PathLike)]
+    identities = {_file_identity(place) for path in paths for place in (path, *_real(path).parents)} - {None}
+    given = {_file_identity(path) for path in paths} - {None}
+    for output, kind in outputs:
+        if _file_identity(output) in given:
+            raise MRSynthError(f"{output} is also an input. Choose another output.")
+        for entry in _replaced(output, kind):
+            if _file_identity(entry) in identities:
+                raise MRSynthError(f"{entry} is also an input. Choose another output than {output}.")
+
+
+def is_free(folder: Path) -> bool:
+    """Whether a folder is new, or holds only hidden files, notes and logs."""
+    return not os.path.lexists(folder) or (folder.is_dir() and all(map(_is_companion, folder.iterdir())))
+
+
+def _refuse_sharing(pairs: list[tuple[Path, Kind]]) -> None:
+    places = [Path(str(_real(path)).casefold()) for path, _ in pairs]  # as Windows and macOS compare them
+    for index, (path, kind) in enumerate(pairs):
+        for other, (_, other_kind) in zip(places[:index], pairs, strict=False):
+            if places[index].is_relative_to(other) or other.is_relative_to(places[index]):
+                raise MRSynthError(
+                    f"The {other_kind.name} and the {kind.name} cannot both go to {path}. Give each its own."
+                )
+
+
+def _refuse_wrong_type(path: Path, kind: Kind) -> None:
+    if kind.is_folder and os.path.lexists(path) and not path.is_dir():
+        raise MRSynthError(f"Cannot write {path}: it is not a folder.")
+    if not kind.is_folder and path.exists() and not path.is_file():
+        raise MRSynthError(f"Cannot write {path}: it is a folder or a device, not a file.")
+
+
+def _refuse_occupied(path: Path, kind: Kind) -> None:
+    replaced = _replaced(path, kind)
+    if not replaced and (not kind.is_folder or is_free(path)):
+        return
+    if path.is_file() and not path.stat().st_size:  # a name that a script has reserved
+        return
+    if not (path.exists() and _is_ours(path, kind)):
+        raise Occupied(f"{path} exists and is not an earlier {kind.name}.")
+    if any(not entry.lstat().st_mode & stat.S_IWUSR for entry in replaced):
+        raise Occupied(f"{path} is write-protected.")
+
+
+def _is_ours(path: Path, kind: Kind) -> bool:
+    with suppress(OSError):
+        return kind.is_ours(path)
+    return False
+
+
+def _is_companion(entry: Path) -> bool:
+    return entry.name.startswith(".") or (entry.suffix.lower() in COMPANION_SUFFIXES and entry.is_file())
+
+
+def _replaced(path: Path, kind: Kind) -> list[Path]:
+    """What writing this output would take the place of."""
+    if kind.is_folder:
+        return sorted(entry for entry in path.iterdir() if kind.writes(entry.name)) if os.path.isdir(path) else []  # noqa: PTH112
+    return [path] if os.path.lexists(path) else []
+
+
+def _state(path: Path, kind: Kind) -> list[tuple[int, int, int]]:
+    return [(found.st_ino, found.st_size, found.st_mtime_ns) for found in map(os.lstat, _replaced(path, kind))]
+
+
+def _draft_place(path: Path, kind: Kind) -> Path:
+    """The nearest thing that exists. A draft made there is on the right file system, and inherits the right access."""
+    path = path.absolute()
+    return next(filter(os.path.lexists, [path, *path.parents] if kind.is_folder else path.parents), path.parent)
+
+
+def _shared_folder(path: Path, kind: Kind) -> Path:
+    """The folder whose entries change."""
+    return path if kind.is_folder and path.is_dir() else path.parent
+
+
+def _new_draft(path: Path, kind: Kind, scratches: ExitStack) -> Path:
+    scratch = scratches.enter_context(scratch_folder(_draft_place(path, kind)))
+    (scratch / "old").mkdir()
+    draft = scratch / "new" / ("folder" if kind.is_folder else path.name)
+    (draft if kind.is_folder else draft.parent).mkdir(parents=True)
+    return draft
+
+
+def _moves(draft: Path, path: Path, kind: Kind) -> list[Move]:
+    """A folder that exists is kept, with its permissions: it may be a link, a share or the current folder."""
+    old = draft.parent.with_name("old")
+    if not (kind.is_folder and path.is_dir()):
+        return [Move(draft, path, old / draft.name)]
+    entries: dict[str, Path | None] = {entry.name: None for entry in _replaced(path, kind)}
+    entries |= {entry.name: entry for entry in sorted(draft.iterdir())}
+    return [Move(entry, path / name, old / name) for name, entry in entries.items()]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links
+
+
+def _file_identity(path: Path) -> tuple[int, int] | Path | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if status.st_ino else _real(path)  # some network drives number no files

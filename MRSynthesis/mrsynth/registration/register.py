@@ -1,0 +1,108 @@
+"""Registration from and to files."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrsynth.calibration import calibrate
+from mrsynth.core.errors import MRSynthError
+from mrsynth.core.identity import require_one_person
+from mrsynth.core.progress import Progress, part, silent
+from mrsynth.outputs import Outputs, PathName, as_path
+from mrsynth.outputs.kinds import sealed_kind
+from mrsynth.registration.align import align
+from mrsynth.registration.resampling import resample
+from mrsynth.volumes.files import Source, check_format, read_with_person, write_volume
+from mrsynth.volumes.formats import header_of
+from mrsynth.volumes.itk import name_for_itk
+from mrsynth.volumes.kinds import RESAMPLED
+from mrsynth.volumes.payload import files_of
+from mrsynth.volumes.provenance import mark_copy
+
+TRANSFORM = sealed_kind("transform")
+TRANSFORM_SUFFIXES = (".tfm", ".txt", ".h5", ".mat")
+LARGEST_TRANSFORM_BYTES = 2**15  # an affine one in HDF5 takes about 10,000
+
+
+def register(
+    fixed: Source,
+    moving: Source,
+    output: PathName | None = None,
+    *,
+    kind: str = "rigid",
+    brain: bool = False,
+    resampled: PathName | None = None,
+    fixed_series: str | None = None,
+    moving_series: str | None = None,
+    force: bool = False,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> sitk.Transform:
+    """Register two scans of one head, and return the transform from fixed points to moving points, in LPS mm.
+
+    Args:
+        fixed: The scan that stays: a volume file, DICOM, or a SimpleITK image.
+        moving: The scan that is laid over it, given in any of the same ways.
+        output: A .tfm, .txt, .h5 or .mat file for the transform.
+        kind: "rigid", or "affine", which also finds scale and shear.
+        brain: Go by the brain alone, without the skull.
+        resampled: A volume file for the moving scan on the fixed one's grid.
+        fixed_series: The DICOM series in `fixed`, by number or UID.
+        moving_series: The same for `moving`.
+        force: Go on even if the headers name two patients, or the anatomy is a stranger's or a mirror image.
+        overwrite: Replace files that an earlier `register` did not write.
+        progress: Hears how far the work is.
+    """
+    if output is not None and as_path(output, "output").suffix not in TRANSFORM_SUFFIXES:
+        raise MRSynthError(f"Cannot write {output}: the name must end in one of {', '.join(TRANSFORM_SUFFIXES)}.")
+    outputs = Outputs(
+        [(output, TRANSFORM), (resampled, RESAMPLED)], inputs=[*_files(fixed), *_files(moving)], overwrite=overwrite
+    )
+    fixed_image, fixed_person = read_with_person(fixed, fixed_series, name="fixed")
+    if resampled is not None:
+        check_format(Path(resampled), fixed_image)
+    moving_image, moving_person = read_with_person(moving, moving_series, name="moving")
+    if fixed_person and moving_person and not force:
+        require_one_person({f"The fixed scan {fixed}": fixed_person, f"the moving scan {moving}": moving_person})
+    transform = align(fixed_image, moving_image, kind, brain, part(progress, 0.2, 0.8), force=force)
+    with outputs.writing() as draft:
+        if output is not None:
+            _write_transform(transform, draft(output))
+        if resampled is not None:
+            image = resample(moving_image, fixed_image, transform, zero=calibrate(moving_image).zero)
+            mark_copy(image, "resampled")
+            write_volume(image, draft(resampled))
+    return transform
+
+
+def read_transform(path: Path) -> sitk.Transform:
+    """Read a 3D transform from one of ITK's transform files."""
+    path.stat()  # names a missing file better than ITK does
+    try:
+        with name_for_itk(path) as name:
+            transform = sitk.ReadTransform(name)
+    except RuntimeError as error:
+        raise MRSynthError(f"{path} is not an ITK transform file. `mrsynth register` writes one.") from error
+    if transform.GetDimension() != 3:
+        raise MRSynthError(f"{path} is not a 3D transform. `mrsynth register` writes one.")
+    return transform
+
+
+def _files(scan: Source) -> list[Path]:
+    return files_of(header_of(Path(scan))) if isinstance(scan, str | os.PathLike) else []
+
+
+def _write_transform(transform: sitk.Transform, path: Path) -> None:
+    # On a full disk, HDF5 aborts the process and ITK's other writers say nothing. So the room is tried first.
+    path.write_bytes(bytes(LARGEST_TRANSFORM_BYTES))
+    path.unlink()
+    try:
+        with name_for_itk(path) as name:
+            sitk.WriteTransform(transform, name)
+        whole = np.allclose(read_transform(path).GetParameters(), transform.GetParameters())
+    except (RuntimeError, ValueError, MRSynthError):
+        whole = False
+    if not whole:
+        raise OSError("the write was cut short")

@@ -1,0 +1,1 @@
+"""Drawn data for self-tests and measurements."""

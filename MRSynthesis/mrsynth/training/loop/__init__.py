@@ -1,0 +1,1 @@
+"""The training loop, with its validation and what it writes."""

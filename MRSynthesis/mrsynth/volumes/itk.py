@@ -1,0 +1,131 @@
+"""What goes through ITK: reading NRRD and MetaImage, and writing every format."""
+
+import locale
+import math
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrsynth.outputs.scratch import scratch_folder
+from mrsynth.volumes.checks import check_header
+from mrsynth.volumes.formats import FORMATS, METAIMAGE, NRRD, volume_suffix
+from mrsynth.volumes.payload import files_of, find_payload
+
+READERS = {NRRD: "NrrdImageIO", METAIMAGE: "MetaImageIO"}
+NIFTI_DATA_START = 352
+USUAL_INFLATION = 20  # scans pack to between a half and a tenth
+CHUNK_BYTES = 2**20
+
+if sys.platform == "win32":
+    # ITK hands UTF-8 paths to the C runtime, which otherwise takes them for the ANSI code page.
+    locale.setlocale(locale.LC_CTYPE, ".UTF8")
+
+
+@contextmanager
+def name_for_itk(path: Path) -> Iterator[str]:
+    """A name under which SimpleITK can read or write `path`.
+
+    A name that is not UTF-8, as unzip leaves those of a Windows archive, would abort the process. It gets a link.
+    """
+    if not any("\ud800" <= character <= "\udfff" for character in str(path)):
+        yield str(path)
+        return
+    with scratch_folder() as folder:
+        link = folder / f"linked{volume_suffix(path) or path.suffix}"
+        link.symlink_to(path.absolute())
+        for data_file in files_of(path)[1:] if path.exists() else []:
+            beside = os.path.relpath(data_file, path.parent).split(os.sep)[0]  # noqa: PTH206
+            with suppress(FileExistsError):
+                (folder / beside).symlink_to(path.parent.absolute() / beside)
+        yield str(link)
+
+
+def read_notes(path: Path) -> dict[str, str]:
+    """The keys and values in a NRRD or MetaImage header."""
+    with _header(path) as header:
+        return {key: header.GetMetaData(key) for key in header.GetMetaDataKeys() if key.isascii()}
+
+
+def read_image(path: Path) -> sitk.Image:
+    """Read a scalar NRRD or MetaImage volume. A damaged file raises EOFError, RuntimeError or zlib.error."""
+    payload = find_payload(path)
+    with _header(path) as header, ThreadPoolExecutor(1) as beside:
+        check_header(header.GetSize(), header.GetNumberOfComponents(), path)
+        voxels, voxel_bytes = (
+            math.prod(header.GetSize()),
+            sitk.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent(),
+        )
+        verified = beside.submit(payload.verify, voxels, voxel_bytes)
+        if not payload.compressed or voxels * voxel_bytes > USUAL_INFLATION * payload.stored_bytes:
+            verified.result()  # before ITK takes the memory
+        image = header.Execute()
+        verified.result()
+    if not all(key.isascii() for key in image.GetMetaDataKeys()):  # SimpleITK aborts when given a key in Latin-1
+        image = sitk.Cast(image, image.GetPixelID())  # a filter's result has no metadata
+    for key in image.GetMetaDataKeys():
+        image.EraseMetaData(key)
+    return as_3d(image)
+
+
+def write_image(image: sitk.Image, path: Path) -> None:
+    """Write in place, in the format that the name's ending says. `path` must lie in a private folder."""
+    suffix = volume_suffix(path)
+    plain = path.with_name(".plain" + suffix.removesuffix(".gz"))  # ITK knows only lower-case endings
+    _write_uncompressed(image, plain)
+    if suffix.endswith(".gz"):
+        _compress(plain, path)
+    else:
+        plain.replace(path)
+
+
+@contextmanager
+def _header(path: Path) -> Iterator[sitk.ImageFileReader]:
+    with name_for_itk(path) as name:
+        header = sitk.ImageFileReader()
+        header.SetImageIO(READERS[FORMATS[volume_suffix(path)]])
+        header.SetFileName(name)
+        header.ReadImageInformation()
+        yield header
+
+
+def as_3d(image: sitk.Image) -> sitk.Image:
+    """A plain 3D image from one with one value a voxel, and with fewer axes or with more of length 1."""
+    if image.GetDimension() == 3 and "vector" not in image.GetPixelIDTypeAsString():
+        return image
+    volume = sitk.GetImageFromArray(sitk.GetArrayViewFromImage(image).reshape((*image.GetSize(), 1)[2::-1]))
+    axes = image.GetDimension()
+    direction = np.eye(max(axes, 3))
+    direction[:axes, :axes] = np.reshape(image.GetDirection(), (axes, axes))
+    volume.SetDirection(direction[:3, :3].ravel().tolist())
+    volume.SetSpacing((*image.GetSpacing(), 1.0)[:3])
+    volume.SetOrigin((*image.GetOrigin(), 0.0)[:3])
+    return volume
+
+
+def _write_uncompressed(image: sitk.Image, path: Path) -> None:
+    """ITK does not always notice a failed write, and never says why it failed."""
+    with name_for_itk(path) as name, suppress(RuntimeError, FileNotFoundError):
+        sitk.WriteImage(image, name)
+        start = NIFTI_DATA_START if path.suffix == ".nii" else find_payload(path).start
+        if path.stat().st_size == start + image.GetNumberOfPixels() * image.GetSizeOfPixelComponent():
+            return
+    with path.open("ab") as file:
+        file.write(bytes(2**16))  # meets the same obstacle, such as a full disk, and the system names it
+    raise OSError("the write was cut short")
+
+
+def _compress(source: Path, destination: Path) -> None:
+    """Write a gzip file with no name and no time in it, so that equal volumes give equal files."""
+    # Scans repeat little but their background, so a search for anything except runs is wasted time.
+    deflater = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, memLevel=9, strategy=zlib.Z_RLE)
+    with source.open("rb") as plain, destination.open("wb") as packed:
+        packed.writelines(map(deflater.compress, iter(partial(plain.read, CHUNK_BYTES), b"")))
+        packed.write(deflater.flush())

@@ -1,0 +1,359 @@
+"""Finding and pairing scans. No voxels are read, so most files here hold only their own name."""
+
+import cProfile
+import os
+import pstats
+import subprocess
+import sys
+
+import pytest
+
+from mrsynth.core.errors import MRSynthError
+from mrsynth.datasets.contrasts import Contrasts
+from mrsynth.datasets.find import find_cases, survey
+from Testing.support.dataset_files import found, hospital_export, make, pairs_in, scan_names, series
+
+
+@pytest.mark.parametrize(
+    ("name", "modality", "contrast"),
+    [
+        ("Head 5.0 H31s", "CT", "ct"),
+        ("HEAD W/O CONTRAST", "CT", "ct"),
+        ("Non-contrast post fossa", "CT", "ct"),
+        ("Head 1.0 H70h", "CT", "ct-bone"),
+        ("Routine BONEPLUS", "CT", "ct-bone"),
+        ("Head +C", "CT", "ct-contrast"),
+        ("CTA Circle of Willis", "CT", "ct-angio"),
+        ("T1-T2 spine", "CT", "ct"),
+        ("t2_tse_tra", "MR", "t2"),
+        ("eT2W_TSE", "MR", "t2"),
+        ("Ax T2 FLAIR", "MR", "flair"),
+        ("t2_tirm_tra_dark-fluid", "MR", "flair"),
+        ("t2_fl2d_tra_hemo", "MR", "t2star"),
+        ("Ax T2* GRE", "MR", "t2star"),
+        ("Ax T1 FLAIR", "MR", "t1"),
+        ("MPRAGE pre contrast", "MR", "t1"),
+        ("t1_mprage_sag_KM", "MR", "t1ce"),
+        ("Ax T1 POST", "MR", "t1ce"),
+        ("t1ce", "", "t1ce"),
+        ("t1n", "", "t1"),
+        ("t2_mask", "", "mask"),
+        ("ct_synthetic-t2", "", "derived"),
+        ("report", "", ""),
+    ],
+)
+def test_names_as_scanners_write_them(name, modality, contrast):
+    assert Contrasts("ct", "t2").of(name, modality) == contrast
+
+
+def test_subject_folders(tmp_path):
+    make(tmp_path, "a/ct.nii.gz", "a/T2.NRRD", "a/t1.mha", "a/brain_mask.nii", "a/._ct.nii.gz", "a/notes.txt")
+    make(tmp_path, "b/b_ct.nii", "t/t2.nii", "d/t1.nii", "README")
+    assert found([tmp_path], tmp_path) == {
+        "a": {"ct": "a/ct.nii.gz", "t2": "a/T2.NRRD", "t1": "a/t1.mha"},
+        "b": {"ct": "b/b_ct.nii"},
+        "t": {"t2": "t/t2.nii"},
+    }
+    assert list(found([tmp_path / "a"], tmp_path)) == ["a"]
+    assert "neither ct nor t2" in survey([tmp_path], "ct", "t2").table()
+
+
+def test_any_two_contrast_names_and_own_patterns(tmp_path):
+    make(tmp_path, "a/fdg.nii", "a/scan_07.nii")
+    assert found([tmp_path], tmp_path, "fdg", "uté", patterns={"uté": r"scan_0[67]"}) == {
+        "a": {"fdg": "a/fdg.nii", "uté": "a/scan_07.nii"}
+    }
+    with pytest.raises(MRSynthError, match="not a regular expression"):
+        find_cases([tmp_path], "ct", "t2", {"t2": "("})
+    with pytest.raises(MRSynthError, match="no usable ct or t2"):
+        find_cases([tmp_path], "ct", "t2")
+
+
+def test_split_folders(tmp_path):
+    make(tmp_path, "train/a/ct.nii", "test/b/ct.nii")
+    assert {case.name: case.split for case in find_cases([tmp_path], "ct", "t2")} == {"a": "train", "b": "test"}
+    make(tmp_path, "test/a/ct.nii.gz", "test/a/2020-01-01/t2.nii")
+    with pytest.raises(MRSynthError, match="a is in both"):
+        find_cases([tmp_path], "ct", "t2")
+
+
+def test_bids(tmp_path):
+    visits = ["sub-01/ses-a/anat/sub-01_ses-a_", "sub-01/ses-b/anat/sub-01_ses-b_"]
+    make(tmp_path, *(visits[0] + end for end in ("T1w.nii.gz", "ce-gad_T1w.nii.gz", "T1w.json", "FLAIR.nii.gz")))
+    make(tmp_path, visits[1] + "T2w.nii.gz", "derivatives/x/sub-01/anat/sub-01_T2w.nii.gz")
+    assert len(find_cases([tmp_path], "t1", "t2")) == 2
+    (tmp_path / "sub-01/sub-01_sessions.tsv").write_text(
+        "session_id\tacq_time\nses-a\t2020-01-01T10:00:00\nses-b\t2020-01-09T10:00:00\n"
+    )
+    (case,) = found([tmp_path], tmp_path, "t1", "t2").values()
+    assert (case["t1"], case["t2"]) == (visits[0] + "T1w.nii.gz", visits[1] + "T2w.nii.gz")
+
+
+@pytest.mark.parametrize("target", ["t1", "mr"])
+def test_synthrad(tmp_path, target):
+    for case in ("brain/1BA001", "pelvis/1PA001"):
+        make(tmp_path, *(f"Task1/{case}/{name}.nii.gz" for name in ("ct", "mr", "mask")), "Task1/brain/overview/a.png")
+    assert found([tmp_path], tmp_path, "ct", target) == {
+        "1BA001": {"ct": "Task1/brain/1BA001/ct.nii.gz", target: "Task1/brain/1BA001/mr.nii.gz"}
+    }
+
+
+def test_flat_files_and_folders_named_after_contrasts(tmp_path):
+    make(tmp_path, "flat/IXI002-Guys-0828-T1.nii.gz", "flat/IXI002-Guys-0828-T2.nii.gz")
+    make(tmp_path, "deep/patient_001/mr_T1/patient_001_mr_T1.mhd", "deep/patient_001/mr_T2/patient_001_mr_T2.mhd")
+    cases = find_cases([tmp_path / "flat", tmp_path / "deep"], "t1", "t2")
+    assert [case.subject for case in cases if case.has("t1", "t2")] == ["IXI002-Guys-0828", "patient_001"]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "all/{subject}/{contrast}.nii",
+        "data/raw/all/{subject}/{contrast}/image.nii",
+        "all/train/{subject}/{contrast}.nii",
+        "all/{subject}_{contrast}.nii",
+        "all/{contrast}_{subject}.nii",
+        "{contrast}_{subject}.nii",
+        "{contrast}/{subject}.nii",
+        "{contrast}/{subject}/image.nii",
+        "all/{contrast}_scans/train/{subject}.nii",
+        "IXI-{contrast}/{subject}-{contrast}.nii",
+        "{subject}_{contrast}/image.nii",
+        "baseline/{subject}/{contrast}.nii",
+        "{subject}/study 1/head_{contrast}_axial.nii",
+    ],
+)
+@pytest.mark.parametrize("subjects", [("anna", "bert", "carl"), ("p01", "p02", "p03")])
+def test_the_level_that_names_the_subjects_is_found(tmp_path, layout, subjects):
+    wanted = {name: {kind: layout.format(subject=name, contrast=kind) for kind in ("ct", "t2")} for name in subjects}
+    del wanted[subjects[0]]["t2"]  # so that taking the first of each contrast would pair two people
+    make(tmp_path, *(path for paths in wanted.values() for path in paths.values()))
+    assert found([tmp_path], tmp_path) == wanted
+
+
+@pytest.mark.parametrize("name", ["PD", "CT", "MR", "CT_01", "study_001", "20200102", "mask", "baseline"])
+def test_a_subject_may_be_named_like_something_else(tmp_path, name):
+    make(tmp_path, *pairs_in("AB", "JS", name))
+    assert {case.subject: case.has("ct", "t2") for case in find_cases([tmp_path], "ct", "t2")} == dict.fromkeys(
+        ("AB", "JS", name), True
+    )
+
+
+def test_stray_and_misfiled_files_are_named_and_left_out(tmp_path, caplog):
+    make(tmp_path, *pairs_in("p01"), "t2.nii.gz", "p02/p02_ct.nii", "p02/p07_t2.nii", "p03/ct.mnc")
+    (tmp_path / "p03/t2.nii").symlink_to("gone")
+    assert found([tmp_path], tmp_path) == {
+        "p01": {"ct": "p01/ct.nii", "t2": "p01/t2.nii"},
+        "p02": {"ct": "p02/p02_ct.nii"},
+    }
+    assert all(words in caplog.text for words in ("t2.nii.gz lies beside", "named after p07", "leads nowhere"))
+    assert "a MINC file" in survey([tmp_path], "ct", "t2").table()
+
+
+def test_one_subjects_visits_and_series_stay_one_subject(tmp_path):
+    make(
+        tmp_path / "visits", *pairs_in("a/baseline", "a/follow-up", "b/2020-01-01", "b/Study 2", "c", "c/old", "c/bak")
+    )
+    make(tmp_path / "visits", *pairs_in("d_baseline", "d_month6"))
+    make(tmp_path / "visits", "e/2_ct.nii", "e/3_t2_tse.nii", "e/5_t2_blade_sag.nii", "e/ax_t2_12.nii")
+    assert "".join(case.subject for case in find_cases([tmp_path / "visits"], "ct", "t2")) == "aabbcccdde"
+    for subject, cases in (("a", 2), ("e", 1)):  # given one level too low
+        assert [case.subject for case in find_cases([tmp_path / "visits" / subject], "ct", "t2")] == [subject] * cases
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [("{}_1", "{}_2"), ("{}_run-01", "{}_run-02"), ("{}", "{}_smooth", "{}_sharp"), ("native/{}", "mni/{}")],
+)
+def test_repeated_and_processed_scans_are_no_other_people(tmp_path, versions):
+    names = [version.format(contrast) for version in versions for contrast in ("ct", "t2")]
+    make(tmp_path, *(f"{subject}/{name}.nii" for subject in "ab" for name in names))
+    assert {case.subject for case in find_cases([tmp_path], "ct", "t2") if case.has("ct", "t2")} == {"a", "b"}
+
+
+@pytest.mark.parametrize("layout", ["all/{}_{}.nii", "all/{1}/{0}.nii", "all/{}/{}.nii"])
+def test_one_persons_ct_and_anothers_t2_are_no_pair(tmp_path, layout):
+    make(tmp_path, layout.format("anna", "ct"), layout.format("bert", "t2"))
+    assert [case.subject for case in find_cases([tmp_path], "ct", "t2")] == ["anna", "bert"]
+
+
+@pytest.mark.parametrize("layout", ["{site}/{subject}/{contrast}.nii", "{site}/{subject}_{contrast}.nii"])
+def test_folders_that_may_be_patients_or_visits_are_refused(tmp_path, layout):
+    for site in ("north", "south"):
+        make(tmp_path, *(layout.format(site=site, subject=n, contrast=c) for n in ("01", "02") for c in ("ct", "t2")))
+    with pytest.raises(MRSynthError, match="north holds 01 and 02, which may be two patients or two visits"):
+        survey([tmp_path], "ct", "t2")
+    cases = find_cases([tmp_path / "north", tmp_path / "south"], "ct", "t2")
+    assert [case.subject for case in cases] == ["01 (north)", "02 (north)", "01 (south)", "02 (south)"]
+    assert [case.listed_as for case in cases] == ["01", "02", "01", "02"]
+
+
+def test_a_sites_numbered_studies_are_not_taken_for_one_patient(tmp_path, caplog):
+    make(tmp_path / "sites", *pairs_in("siteA/study_01", "siteA/study_02", "siteB/study_01", "siteB/study_02"))
+    with pytest.raises(MRSynthError, match="siteA holds study_01 and study_02, which may be two patients"):
+        survey([tmp_path / "sites"], "ct", "t2")
+
+    make(tmp_path / "large", *pairs_in(*(f"{site}/study_{n:02}" for site in ("north", "south") for n in range(13))))
+    with pytest.raises(MRSynthError, match="north holds study_00 and study_01"):
+        survey([tmp_path / "large"], "ct", "t2")
+
+    make(tmp_path / "people", *pairs_in("anna/study_01", "anna/study_02", "bert/study_01", "bert/study_02"))
+    assert [case.subject for case in find_cases([tmp_path / "people"], "ct", "t2")] == ["anna"] * 2 + ["bert"] * 2
+    assert caplog.text.count("count as visits of one patient") == 1
+
+
+@pytest.mark.parametrize("layout", ["{}_{}_{}.nii", "{}_{}/{}.nii"])
+def test_dates_after_a_subjects_name_are_visits(tmp_path, caplog, layout):
+    visits = [("anna", "2020-01-01"), ("anna", "2021-01-01"), ("bert", "2020-01-01")]
+    make(tmp_path, *(layout.format(*visit, contrast) for visit in visits for contrast in ("ct", "t2")))
+
+    cases = find_cases([tmp_path], "ct", "t2")
+
+    assert [case.subject[:4] for case in cases] == ["anna", "anna", "bert"]
+    assert cases[0].subject == cases[1].subject
+    assert "start with anna count as visits" in caplog.text
+    assert [{scan.date.year for scan in case.scans.values()} for case in cases[:2]] == [{2020}, {2021}]
+
+
+@pytest.mark.parametrize("prefixes", [("case", "scan"), ("trial", "trial")])
+def test_a_date_after_a_word_that_names_nobody_is_a_patient(tmp_path, prefixes):
+    dates = ("20200101", "20200102")
+    make(tmp_path, *(f"{prefix}_{date}_{name}.nii" for prefix in prefixes for date in dates for name in ("ct", "t2")))
+
+    assert len({case.subject for case in find_cases([tmp_path], "ct", "t2")}) == 2 * len(set(prefixes))
+
+
+def test_nnunet(tmp_path):
+    make(tmp_path, *(f"D1/imagesTr/case_0001_000{channel}.nii.gz" for channel in "01"), "D1/imagesTs/b_0000.nii.gz")
+    make(tmp_path, "D1/labelsTr/case_0001.nii.gz")
+    with pytest.raises(MRSynthError, match=r"nnU-Net, but has no readable dataset\.json"):
+        survey([tmp_path], "ct", "t2")
+    (tmp_path / "D1/dataset.json").write_text('{"channel_names": {"0": "T2w", "1": "CT"}}')
+    for level in ("", "D1"):
+        first, second = find_cases([tmp_path / level], "ct", "t2")
+        assert (first.subject, first.split, list(first.masks), second.split) == (
+            "case_0001",
+            "",
+            ["segmentation"],
+            "test",
+        )
+    assert found([tmp_path / "D1/imagesTr"], tmp_path)["case_0001"]["ct"] == "D1/imagesTr/case_0001_0001.nii.gz"
+
+
+def test_loops_and_lattices_of_links_end(tmp_path):
+    make(tmp_path, *pairs_in("scans/anna"))
+    for name, target in {"train": ".", "test": "..", "self": "self", "anna/up": ".."}.items():
+        (tmp_path / "scans" / name).symlink_to(target)
+    for level in range(30):  # 2**30 ways down
+        (tmp_path / f"level{level}").mkdir()
+        for name in "ab":
+            (tmp_path / f"level{level}" / name).symlink_to(f"../level{level + 1}")
+    (tmp_path / "scans/anna/more").symlink_to(tmp_path / "level0")
+    assert list(found([tmp_path / "scans"], tmp_path)) == ["anna"]
+    with pytest.raises(MRSynthError, match="leads nowhere"):
+        survey([tmp_path / "scans/self"], "ct", "t2")
+
+
+def test_splits_made_of_links_take_each_scan_once(tmp_path):
+    make(tmp_path, *pairs_in("all/a", "all/b"))
+    for split, subject in (("train", "a"), ("test", "b")):
+        (tmp_path / split).mkdir()
+        (tmp_path / split / subject).symlink_to(tmp_path / "all" / subject)
+    assert {case.name: case.split for case in find_cases([tmp_path], "ct", "t2")} == {"a": "train", "b": "test"}
+    (tmp_path / "test/alias").symlink_to(tmp_path / "all/a")
+    with pytest.raises(MRSynthError, match="in both"):
+        survey([tmp_path], "ct", "t2")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_name_in_latin_1_is_refused_in_printable_words(tmp_path):
+    folder = make(tmp_path, "a/ct.nii") / "a"
+    folder.rename(tmp_path / os.fsdecode(b"M\xfcller"))
+    with pytest.raises(MRSynthError, match=r"M\\xfcller/ct.nii is not named in UTF-8"):
+        survey([tmp_path], "ct", "t2")
+
+
+@pytest.mark.parametrize("layout", ["all/s{n}/{contrast}.nii", "s{n}_{contrast}.mhd", "a/{day}/{contrast}.nii"])
+def test_the_work_grows_no_faster_than_the_dataset(tmp_path, layout):
+    calls = []
+    for size in (25, 100):
+        days = (f"{1950 + n // 2}-0{1 + n % 2 * 5}-01" for n in range(size))
+        names = [layout.format(n=n, day=day, contrast=kind) for n, day in enumerate(days) for kind in ("ct", "t2")]
+        root = make(tmp_path / str(size), *names)
+        with cProfile.Profile() as profile:
+            digests = {scan.digest for case in find_cases([root], "ct", "t2") for scan in case.scans.values()}
+        assert len(digests) == 2 * size
+        calls.append(pstats.Stats(profile).total_calls)
+    assert calls[1] < 4.2 * calls[0]
+
+
+def test_a_case_is_paired_when_it_has_every_source_and_target(tmp_path):
+    make(tmp_path, "a/t1.nii", "a/t2.nii", "a/my-dir.nii", "a/pd.nii", "b/t2.nii", "b/my-dir.nii")
+    pairing = survey([tmp_path], "T1+t2", ["my-dir"])
+    assert {(entry.scan.case, entry.scan.contrast): (entry.status, entry.reason) for entry in pairing.entries} == {
+        **{("a", contrast): ("paired", "") for contrast in ("t1", "t2", "my-dir")},
+        ("a", "pd"): ("unused", "neither t1 nor t2 nor my-dir"),
+        **{("b", contrast): ("unpaired", "no t1") for contrast in ("t2", "my-dir")},
+    }
+    assert pairing.summary() == "t1+t2 and my-dir: 1 paired, 2 unpaired, 1 unused, 0 skipped."
+    with pytest.raises(MRSynthError, match="both t2"):
+        survey([tmp_path], "t1+t2", "t2")
+
+
+def test_all_scans_of_a_case_are_near_each_other(tmp_path):
+    make(tmp_path, "a/2020-01-01/t2.nii", "a/2020-01-25/t1.nii", "a/2020-02-20/flair.nii")
+    assert [list(case.scans) for case in find_cases([tmp_path], "t1+t2", "flair")] == [["t1", "t2"], ["flair"]]
+    assert [len(case.scans) for case in find_cases([tmp_path], "t1+t2", "flair", max_days=50)] == [3]
+
+
+def test_a_label_map_is_a_scan_when_asked_for_and_otherwise_a_mask(tmp_path):
+    make(tmp_path, *pairs_in("a"), "a/labels.nii", "s01/labels.nii.gz")
+    assert found([tmp_path], tmp_path, extras=["labels"])["s01"] == {"labels": "s01/labels.nii.gz"}
+    (case,) = find_cases([tmp_path], "ct", "t2")
+    assert (list(case.scans), list(case.masks)) == (["ct", "t2"], ["labels"])
+
+
+def test_masks_go_with_their_visit_under_names_without_the_subject(tmp_path):
+    make(tmp_path / "deep", *pairs_in("a/visit1", "a/visit2"), "a/visit2/a_lesion_mask.nii", "a/brain_mask.nii")
+    make(tmp_path / "flat", "b_ct.nii", "b_t2.nii", "b_lesion_mask.nii", "c_ct.nii")
+    make(tmp_path / "sorted", "ct/d.nii", "t2/d.nii", "masks/d.nii", "ct/e.nii")
+    cases = find_cases([tmp_path / name for name in ("deep", "flat", "sorted")], "ct", "t2")
+    assert {case.name: list(case.masks) for case in cases if case.masks} == {
+        "a #2": ["lesion_mask"],
+        "b": ["lesion_mask"],
+        "d": ["masks"],
+    }
+
+
+def test_dicom_folders_named_after_contrasts(tmp_path):
+    series(tmp_path / "a/ct", "", patient="X")
+    series(tmp_path / "a/t2", "protocol 7", modality="MR", patient="X")
+    series(tmp_path / "b/t2", "T2 FLAIR", modality="MR")
+    assert found([tmp_path], tmp_path) == {"a": {"ct": "a/ct", "t2": "a/t2"}}
+
+
+@pytest.fixture(scope="module")
+def hospital(tmp_path_factory):
+    return hospital_export(tmp_path_factory.mktemp("export"))
+
+
+def test_a_real_patients_series(hospital):
+    pairing = survey([hospital], "ct", "t2")
+    assert scan_names(pairing.cases) == [
+        {"ct": "Head H31s", "t2": "t2_tse near"},
+        {"t2": "t2_tse far"},
+        {"ct": "Head later"},
+        {"t2": "t2_tse other"},
+    ]
+    assert pairing.cases[0].scans["ct"].read().GetSize() == (4, 4, 6)
+    for reason in ("8 days apart", "belongs to another case", "1072 days away", "'Head H31s' of the same visit"):
+        assert reason in pairing.table()
+    assert not any(case.has("ct", "t2") for case in find_cases([hospital], "ct", "t2", max_days=7))
+
+
+def test_pairing_needs_neither_torch_nor_simpleitk(hospital):
+    script = (
+        "import sys; from mrsynth.datasets.find import find_cases;"
+        "find_cases(sys.argv[1:], 'ct', 't2'); assert not {'torch', 'SimpleITK'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, hospital], check=True)
