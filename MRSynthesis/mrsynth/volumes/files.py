@@ -141,7 +141,7 @@ def _reader_of(path: Path) -> ModuleType:
     if not path.stat().st_size:
         raise MRSynthError(f"{path} is empty. Copy or export it again.")
     if FORMATS[volume_suffix(path)] not in (NIFTI, MGH):
-        return itk_files
+        return itk
     from mrsynth.volumes import nifti
 
     return nifti
