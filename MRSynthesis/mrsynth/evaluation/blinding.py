@@ -20,11 +20,10 @@ from mrsynth.evaluation import study
 from mrsynth.evaluation.case.alignment import find_alignment
 from mrsynth.evaluation.case.checks import Mismatch, contrast_mismatch
 from mrsynth.evaluation.case.reference import BRAIN, HEAD, INTERIOR, AcquiredScan
-from mrsynth.evaluation.case.slice_pictures import display_window
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import Outputs, PathName
 from mrsynth.preprocessing.intensity import CT_WINDOW_HU
-from mrsynth.reporting.pictures import grey, upright
+from mrsynth.reporting.pictures import display_window, grey, upright
 from mrsynth.volumes.axial import AxialView
 from mrsynth.volumes.provenance import provenance_of
 

@@ -13,12 +13,12 @@ from mrsynth.evaluation.cohort.scoring import CohortScorer
 from mrsynth.evaluation.reports import destinations
 from mrsynth.evaluation.reports.cohort import SLICES, cohort_page
 from mrsynth.evaluation.reports.tables import printed_tables
-from mrsynth.evaluation.reports.typesetting import latex_text, markdown_text
 from mrsynth.models.catalogue import DEFAULT_MODEL
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import Outputs, PathName, as_path
 from mrsynth.outputs.atomic import write_text
 from mrsynth.reporting.tables import write_csv
+from mrsynth.reporting.typesetting import latex_text, markdown_text
 
 
 def compare(

@@ -6,19 +6,25 @@ from html import escape
 import numpy as np
 
 LINE_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 270, 52, 388, 26, 226
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 400, 270, 52, 380, 26, 226
+MOST_POINTS = 1000  # of one line; more would only swell the page
 
 
-def line_plot(series: Mapping[str, Sequence[tuple[float, float]]], x_label: str, y_label: str) -> str:
-    """A line through the (x, y) points of each of the `series`. The vertical axis starts at zero."""
-    xs = _ticks([x for points in series.values() for x, _ in points])
-    ys = _ticks([0, *(y for points in series.values() for _, y in points)])
+def line_plot(
+    series: Mapping[str, Sequence[tuple[float, float]]], x_label: str, y_label: str, from_zero: bool = True
+) -> str:
+    """A line through the finite (x, y) points of each of the `series`. Several series get a legend."""
+    lines = {name: [point for point in points if np.isfinite(point).all()] for name, points in series.items()}
+    xs = _ticks([x for points in lines.values() for x, _ in points])
+    heights = [y for points in lines.values() for _, y in points]
+    ys = _ticks([0, *heights] if from_zero else heights)
     marks = []
-    for number, (name, points) in enumerate(series.items()):
+    for number, (name, points) in enumerate(lines.items()):
         colour = LINE_COLOURS[number % len(LINE_COLOURS)]
-        path = " ".join(f"{_across(x, xs):.1f},{_up(y, ys):.1f}" for x, y in points)
-        marks.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        marks.append(_text(LEFT + 70 * number, 16, name, "start", colour))
+        dots = [(_across(x, xs), _up(y, ys)) for x, y in points[:: -1 - len(points) // MOST_POINTS]]
+        marks += [_line(dots, colour, 2), *_dots(dots[:1], colour)]  # the last point, which may be the only one
+        if len(lines) > 1:
+            marks.append(_text(LEFT + 70 * number, 16, name, "start", colour))
     marks += [_text(_across(x, xs), BOTTOM + 16, f"{x:g}") for x in xs]
     return _frame([*marks, _text((LEFT + RIGHT) / 2, HEIGHT - 6, x_label)], ys, y_label)
 
@@ -30,8 +36,7 @@ def paired_plot(columns: Mapping[str, Sequence[float | None]], y_label: str) -> 
     marks = [_text(x, BOTTOM + 16 + 14 * (n % 2), name) for n, (x, name) in enumerate(zip(xs, columns, strict=True))]
     for patient in zip(*columns.values(), strict=True):
         dots = [(x, _up(value, ys)) for x, value in zip(xs, patient, strict=True) if value is not None]
-        marks.append(f'<polyline points="{" ".join(f"{x:.1f},{y:.1f}" for x, y in dots)}" fill="none" stroke="#9997"/>')
-        marks += [f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{LINE_COLOURS[0]}"/>' for x, y in dots]
+        marks += [_line(dots, "#9997", 1), *_dots(dots, LINE_COLOURS[0])]
     return _frame(marks, ys, y_label)
 
 
@@ -49,6 +54,15 @@ def _across(x: float, ticks: np.ndarray) -> float:
 
 def _up(y: float, ticks: np.ndarray) -> float:
     return float(np.interp(y, ticks[[0, -1]], (BOTTOM, TOP)))
+
+
+def _line(points: Sequence[tuple[float, float]], colour: str, width: int) -> str:
+    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
+    return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="{width}"/>'
+
+
+def _dots(points: Sequence[tuple[float, float]], colour: str) -> list[str]:
+    return [f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>' for x, y in points]
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle", colour: str = "#333") -> str:

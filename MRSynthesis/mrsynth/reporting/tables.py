@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from mrsynth.outputs.atomic import write_text
@@ -13,6 +14,16 @@ Table = tuple[list[str], list[list[object]]]
 # A spreadsheet runs a cell that starts with one of these as a formula. The apostrophe is here so that a reader can tell
 # the one that we add from the user's own.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
+
+
+@dataclass(frozen=True)
+class PrintedTable:
+    """A table whose cells are rounded for reading, and which is the same in every format."""
+
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[object]]
 
 
 def is_formula(text: str) -> bool:
@@ -46,8 +57,13 @@ def shown(value: object) -> str:
     return f"{value:.{4 if abs(value) < 1e4 else 6}g}" if isinstance(value, float) else str(value)
 
 
-def plain_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns, for a terminal."""
-    lines = [[shown(value) for value in row] for row in (header, *rows)]
+def aligned(rows: Iterable[Sequence[object]]) -> list[str]:
+    """A line for each of the `rows`, with the columns below one another."""
+    lines = [[shown(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+
+
+def plain_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table for a terminal."""
+    return "\n".join(aligned([header, *rows]))

@@ -12,7 +12,7 @@ from mrsynth.evaluation.cohort.statistics import PairedTest, Summary, holm, pair
 from mrsynth.evaluation.metrics.image import METRICS
 from mrsynth.evaluation.metrics.scales import HOUNSFIELD
 from mrsynth.evaluation.reports.tables import printed_summary, printed_tables
-from mrsynth.evaluation.reports.typesetting import latex_text, markdown_text
+from mrsynth.reporting.typesetting import latex_text, markdown_text
 
 
 def patient(by_model):

@@ -99,6 +99,9 @@ class AcquiredScan:
             regions |= {name: (flags > 0) & mask.of(label, where) for name, label in mask.regions.items()}
         return regions
 
+    def head_and_brain(self, where: Where) -> tuple[np.ndarray, np.ndarray]:
+        return self.flags[where] & HEAD > 0, self.flags[where] & BRAIN > 0
+
     def heights(self) -> list[float]:
         """The superior coordinate of each slice's centre, in mm."""
         stored, axis = self.view.stored, 2 - self.view.order[0]

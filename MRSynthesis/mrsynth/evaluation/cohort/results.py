@@ -7,13 +7,13 @@ from functools import cached_property
 from itertools import combinations
 
 from mrsynth.evaluation.case.reference import LABEL_MARK
-from mrsynth.evaluation.case.slice_pictures import Plane
 from mrsynth.evaluation.cohort.statistics import PairedTest, Summary, holm, mean, paired_test, summarize
 from mrsynth.evaluation.metrics.image import MAIN_METRICS, METRICS, metrics_in
 from mrsynth.evaluation.metrics.lesion_contrast import Lesion
 from mrsynth.evaluation.metrics.scales import Scale
 from mrsynth.evaluation.reports.cohort import notebook_view
 from mrsynth.evaluation.reports.destinations import LESION_COLUMNS, SUMMARY_COLUMNS, TEST_COLUMNS
+from mrsynth.reporting.pictures import Plane
 from mrsynth.reporting.tables import Table
 
 BASELINE = "lookup table"

@@ -19,7 +19,6 @@ from mrsynth.evaluation.case.alignment import Alignment, find_alignment
 from mrsynth.evaluation.case.checks import Mismatch
 from mrsynth.evaluation.case.pair import ImagePair, scale_for, shown_window
 from mrsynth.evaluation.case.reference import AcquiredScan
-from mrsynth.evaluation.case.slice_pictures import SlicePictures, display_window
 from mrsynth.evaluation.cohort.baseline import BinnedSource
 from mrsynth.evaluation.cohort.cases import Cohort
 from mrsynth.evaluation.cohort.methods import Inputs, TrainedModel
@@ -28,6 +27,7 @@ from mrsynth.evaluation.lesion_test import lesion_test
 from mrsynth.evaluation.metrics.lesion_contrast import Lesion
 from mrsynth.evaluation.metrics.scales import Scale
 from mrsynth.registration.resampling import resample
+from mrsynth.reporting.pictures import SlicePictures, display_window
 from mrsynth.volumes.axial import AxialView
 
 KEPT_VOXELS = 10**8  # about 1 GB of cases stay in memory between the two passes; the others are read again
@@ -144,7 +144,7 @@ class CohortScorer:
 
     def _score(self, aligned: _Aligned, scale: Scale, joint: np.ndarray) -> Patient:
         inputs, acquired = aligned.inputs, aligned.acquired
-        pictures, source = SlicePictures(acquired, self._slices), inputs.calibration
+        pictures, source = SlicePictures(acquired.view, acquired.head_and_brain, self._slices), inputs.calibration
         pictures.add("source", source.view.voxels, display_window(source.view.voxels, source.modality is CT))
         pictures.add("acquired", acquired.view.voxels, shown_window(acquired, scale))
         scores: dict[str, list[Scores]] = defaultdict(list)

@@ -47,6 +47,20 @@ CT_WINDOW_LEVELS = Scale(
 HOUNSFIELD = Scale("Hounsfield units", "HU", *CHALLENGE_RANGE_HU, 500.0)
 
 
+def mr_window(head: np.ndarray) -> Window:
+    """The window of an acquired MR, from its values in the `head`."""
+    return 0.0, float(np.percentile(head, TOP_PERCENTILE))
+
+
+def matched_window(window: Window, acquired: np.ndarray, synthetic: np.ndarray) -> Window:
+    """The `synthetic` values that correspond to an MR's `window`, by the gain that matches the interior's medians.
+
+    An image without signal there has no such gain, and keeps the window.
+    """
+    ours, theirs = float(np.median(synthetic)), float(np.median(acquired))
+    return (0.0, window[1] * ours / theirs) if min(ours, theirs) > 0 else window
+
+
 def grey_levels(values: np.ndarray, window: Window) -> np.ndarray:
     """`values` as float32 grey levels, from 0 to 255 across the `window` and clipped to that range."""
     scaled = np.subtract(values, window[0], dtype=np.float32, order="C")

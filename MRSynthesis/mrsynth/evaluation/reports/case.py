@@ -7,11 +7,17 @@ from typing import TYPE_CHECKING
 from mrsynth.calibration import modality_of
 from mrsynth.core.contrasts import CT
 from mrsynth.evaluation.case.pair import shown_window
-from mrsynth.evaluation.case.slice_pictures import DIFFERENCE_COLOURS, Plane, SlicePictures, display_window
 from mrsynth.evaluation.metrics.image import MAIN_METRICS
-from mrsynth.evaluation.reports import pages
-from mrsynth.evaluation.reports.figures_text import LESION_CONTRAST, figure_text, lesion_table, metric_heading
+from mrsynth.evaluation.reports.figures_text import (
+    LESION_CONTRAST,
+    figure_text,
+    lesion_table,
+    method_text,
+    metric_heading,
+)
 from mrsynth.registration.resampling import resample, same_grid
+from mrsynth.reporting import html
+from mrsynth.reporting.pictures import DIFFERENCE_COLOURS, Plane, SlicePictures, display_window
 from mrsynth.reporting.plots import line_plot
 from mrsynth.reporting.tables import Table
 from mrsynth.volumes.axial import AxialView
@@ -29,30 +35,30 @@ def case_page(evaluation: "Evaluation") -> str:
     mark, planes = provenance_of(evaluation.synthetic), _planes(evaluation, SLICES)
     made_by = f"The model {mark.model} ({mark.identity}) made the synthetic image. " if mark else ""
     errors = {region: evaluation.slice_errors(region) for region in ("head", "brain")}
-    return pages.page(
+    return html.page(
         "Synthetic against acquired",
         evaluation.warnings,
         _main_figures(evaluation),
-        pages.viewer(planes),
+        html.viewer(planes),
         _legend(evaluation, planes),
-        pages.heading("All figures"),
-        pages.table(readable_table(evaluation)),
-        pages.download("metrics.csv", evaluation.table()),
+        html.heading("All figures"),
+        html.table(readable_table(evaluation)),
+        html.download("metrics.csv", evaluation.table()),
         *_lesions(evaluation),
-        pages.heading("Error in each slice"),
+        html.heading("Error in each slice"),
         line_plot(errors, "Height of the slice (mm superior)", f"MAE ({evaluation.unit})"),
-        pages.heading("Method"),
-        pages.paragraph(f"{made_by}Alignment: {evaluation.alignment}."),
-        pages.method(evaluation.pair.scale),
+        html.heading("Method"),
+        html.paragraph(f"{made_by}Alignment: {evaluation.alignment}."),
+        html.paragraph(method_text(evaluation.pair.scale)),
     )
 
 
 def notebook_view(evaluation: "Evaluation") -> str:
     """A picture and a table, without a style or a script that could reach the rest of the notebook."""
     (axial,) = _planes(evaluation, (1, 0, 0))
-    picture = pages.picture(axial.pictures[axial.first], "Axial slice")
-    scale = pages.paragraph(f"The scale is {evaluation.scale}. Alignment: {evaluation.alignment}.")
-    return picture + pages.table(readable_table(evaluation)) + scale + pages.cautions(evaluation.warnings)
+    picture = html.picture(axial.pictures[axial.first], "Axial slice")
+    scale = html.paragraph(f"The scale is {evaluation.scale}. Alignment: {evaluation.alignment}.")
+    return picture + html.table(readable_table(evaluation)) + scale + html.cautions(evaluation.warnings)
 
 
 def readable_table(evaluation: "Evaluation") -> Table:
@@ -66,7 +72,7 @@ def readable_table(evaluation: "Evaluation") -> Table:
 
 def _planes(evaluation: "Evaluation", counts: Sequence[int]) -> list[Plane]:
     pair, source = evaluation.pair, evaluation.source
-    pictures = SlicePictures(pair.acquired, counts)
+    pictures = SlicePictures(pair.acquired.view, pair.acquired.head_and_brain, counts)
     if source is not None:
         view = AxialView.of(
             source if same_grid(source, evaluation.synthetic) else resample(source, evaluation.synthetic)
@@ -89,7 +95,7 @@ def _legend(evaluation: "Evaluation", planes: Sequence[Plane]) -> str:
     colours = ", ".join(f"rgb{colour}" for colour in DIFFERENCE_COLOURS)
     bar = f'<span class="colours" style="background: linear-gradient(to right, {colours})"></span>'
     reach = f"{evaluation.colour_range:g}"
-    words = f"The synthetic and the acquired image share one window. {pages.viewer_help(planes)}"
+    words = f"The synthetic and the acquired image share one window. {html.viewer_help(planes)}"
     return f"<p>Synthetic minus acquired: -{reach} {bar} +{reach} {evaluation.unit}.<br>{escape(words)}</p>"
 
 
@@ -98,4 +104,4 @@ def _lesions(evaluation: "Evaluation") -> list[str]:
         return []
     chosen = f" These are the {MOST_LESIONS} largest of {count}." * (count > MOST_LESIONS)
     largest = lesion_table(evaluation.lesions[:MOST_LESIONS])
-    return [pages.heading("Lesions in the masks"), pages.paragraph(LESION_CONTRAST + chosen), pages.table(largest)]
+    return [html.heading("Lesions in the masks"), html.paragraph(LESION_CONTRAST + chosen), html.table(largest)]

@@ -4,9 +4,9 @@ import math
 from typing import TYPE_CHECKING
 
 from mrsynth.evaluation.metrics.image import MAIN_METRICS
-from mrsynth.evaluation.reports import pages
-from mrsynth.evaluation.reports.figures_text import LESION_CONTRAST, figure_text, metric_heading
+from mrsynth.evaluation.reports.figures_text import LESION_CONTRAST, figure_text, method_text, metric_heading
 from mrsynth.evaluation.reports.tables import PrintedTable, printed_patients, printed_summary, printed_tests
+from mrsynth.reporting import html
 from mrsynth.reporting.plots import paired_plot
 
 if TYPE_CHECKING:
@@ -23,31 +23,31 @@ def cohort_page(scores: "CohortEvaluation", names: bool = False) -> str:
     """The report of `mrsynth compare`. Patients are numbered unless `names` is set."""
     labels = dict(zip((patient.name for patient in scores.patients), scores.labels(names), strict=True))
     models = ", ".join(f"{name} ({identity})" for name, identity in scores.models.items() if identity)
-    return pages.page(
+    return html.page(
         f"Models compared: {scores.direction}",
         _warnings(scores),
         _table(printed_summary(scores, "head")),
         *(_example(scores, rank, patient, labels[patient.name]) for rank, patient in ranked_patients(scores).items()),
-        pages.paragraph(pages.viewer_help(ranked_patients(scores)["Median"].planes)),
+        html.paragraph(html.viewer_help(ranked_patients(scores)["Median"].planes)),
         *(_region(scores, region) for region in scores.regions),
         *_lesions(scores, names),
-        pages.heading("Each patient"),
-        pages.folded("The figures", _table(printed_patients(scores, names))),
-        pages.folded("The pictures", *(_slice(patient, labels[patient.name]) for patient in scores.patients)),
-        pages.heading("Method"),
-        pages.paragraph(f"The models are {models}. {LOOKUP_TABLE}"),
-        pages.method(scores.scale),
-        pages.download("patients.csv", scores.patient_table(names), "Save the patients' figures as CSV"),
-        pages.download("summary.csv", scores.summary_table(), "Save the summary as CSV"),
-        pages.download("tests.csv", scores.test_table(), "Save the tests as CSV"),
+        html.heading("Each patient"),
+        html.folded("The figures", _table(printed_patients(scores, names))),
+        html.folded("The pictures", *(_slice(patient, labels[patient.name]) for patient in scores.patients)),
+        html.heading("Method"),
+        html.paragraph(f"The models are {models}. {LOOKUP_TABLE}"),
+        html.paragraph(method_text(scores.scale)),
+        html.download("patients.csv", scores.patient_table(names), "Save the patients' figures as CSV"),
+        html.download("summary.csv", scores.summary_table(), "Save the summary as CSV"),
+        html.download("tests.csv", scores.test_table(), "Save the tests as CSV"),
     )
 
 
 def notebook_view(scores: "CohortEvaluation") -> str:
     """A picture and a table, without a style or a script that could reach the rest of the notebook."""
     axial = ranked_patients(scores)["Median"].planes[0]
-    picture = pages.picture(axial.pictures[axial.first], "An axial slice of the median patient")
-    return picture + _table(printed_summary(scores, "head")) + pages.cautions(_warnings(scores))
+    picture = html.picture(axial.pictures[axial.first], "An axial slice of the median patient")
+    return picture + _table(printed_summary(scores, "head")) + html.cautions(_warnings(scores))
 
 
 def ranked_patients(scores: "CohortEvaluation") -> dict[str, "Patient"]:
@@ -67,13 +67,13 @@ def _warnings(scores: "CohortEvaluation") -> list[str]:
 
 
 def _table(table: PrintedTable) -> str:
-    return pages.table((table.header, table.rows)) + pages.paragraph(f"{table.title}. {table.caption}", "caption")
+    return html.table((table.header, table.rows)) + html.paragraph(f"{table.title}. {table.caption}", "caption")
 
 
 def _example(scores: "CohortEvaluation", rank: str, patient: "Patient", label: str) -> str:
     errors = "; ".join(f"{model} {figure_text(one['head']['mae'], 'mae')}" for model, one in patient.scores.items())
-    title = pages.heading(f"{rank} patient for {next(iter(scores.models))}")
-    return title + pages.paragraph(f"{label}. MAE in the head: {errors}.") + pages.viewer(patient.planes)
+    title = html.heading(f"{rank} patient for {next(iter(scores.models))}")
+    return title + html.paragraph(f"{label}. MAE in the head: {errors}.") + html.viewer(patient.planes)
 
 
 def _region(scores: "CohortEvaluation", region: str) -> str:
@@ -83,13 +83,13 @@ def _region(scores: "CohortEvaluation", region: str) -> str:
     parts = [] if region == "head" else [_table(printed_summary(scores, region))]
     if len(scores.counted) > 1:
         parts += [_plot(scores, region, metric) for metric in MAIN_METRICS]
-        parts.append(pages.folded("Paired tests", _table(printed_tests(scores, region))))
+        parts.append(html.folded("Paired tests", _table(printed_tests(scores, region))))
     if others:
         tables = (printed_summary(scores, region, others[at : at + COLUMNS]) for at in range(0, len(others), COLUMNS))
-        parts.append(pages.folded("Further metrics", *map(_table, tables)))
+        parts.append(html.folded("Further metrics", *map(_table, tables)))
     if region in ("head", "brain") or "contrast_kept" in main:
-        return pages.heading(f"Region: {region}") + "".join(parts)
-    return pages.folded(f"Region: {region}", *parts)
+        return html.heading(f"Region: {region}") + "".join(parts)
+    return html.folded(f"Region: {region}", *parts)
 
 
 def _has_values(scores: "CohortEvaluation", region: str, metric: str) -> bool:
@@ -107,14 +107,14 @@ def _plot(scores: "CohortEvaluation", region: str, metric: str) -> str:
 def _lesions(scores: "CohortEvaluation", names: bool) -> list[str]:
     parts = []
     if (lesions := scores.lesion_table(names))[1]:
-        parts += [pages.heading("Lesions in the patients' masks"), pages.paragraph(LESION_CONTRAST)]
-        parts.append(pages.folded("Each lesion", pages.table(lesions)))
+        parts += [html.heading("Lesions in the patients' masks"), html.paragraph(LESION_CONTRAST)]
+        parts.append(html.folded("Each lesion", html.table(lesions)))
     if scores.inserted_lesions:
-        parts += [pages.heading("Inserted lesions"), pages.paragraph(INSERTED_LESIONS)]
-        parts.append(pages.table(scores.inserted_lesion_table()))
+        parts += [html.heading("Inserted lesions"), html.paragraph(INSERTED_LESIONS)]
+        parts.append(html.table(scores.inserted_lesion_table()))
     return parts
 
 
 def _slice(patient: "Patient", label: str) -> str:
     axial, words = patient.planes[0], " ".join([f"{label}. Alignment: {patient.alignment}.", *patient.warnings])
-    return pages.paragraph(words) + pages.picture(axial.pictures[axial.first], label)
+    return html.paragraph(words) + html.picture(axial.pictures[axial.first], label)

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import astuple
 
-from mrsynth.evaluation.metrics.image import METRICS
+from mrsynth.evaluation.metrics.image import BONE_ABOVE_HU, METRICS, MI_BINS, RELATIVE_FLOOR
 from mrsynth.evaluation.metrics.lesion_contrast import LESION_FIELDS, Lesion
 from mrsynth.evaluation.metrics.scales import HOUNSFIELD, Scale
+from mrsynth.evaluation.metrics.similarity import WINDOW
 from mrsynth.reporting.tables import Table
 
 DECIMALS = {"mae": 1, "psnr": 1, "contrast_kept": 0, "mse": 0, "rpsnr": 1}  # the others have three
@@ -38,3 +39,18 @@ def metric_heading(metric: str, scale: Scale) -> str:
 def lesion_table(lesions: Sequence[Lesion]) -> Table:
     """One row for each of the `lesions`."""
     return list(LESION_FIELDS), [list(astuple(lesion)) for lesion in lesions]
+
+
+def method_text(scale: Scale) -> str:
+    """How the figures on that `scale` were taken."""
+    text = f"The scale is {scale.text}. Only voxels that both scans cover count."
+    if scale is HOUNSFIELD:
+        return (
+            f"{text} MAE, PSNR and SSIM are defined as in the SynthRAD2023 challenge, over the range from "
+            f"{scale.low:g} to {scale.high:g} HU. Bone is what lies above {BONE_ABOVE_HU:g} HU."
+        )
+    return (
+        f"{text} SSIM is taken in each axial slice, in windows of {WINDOW} x {WINDOW} pixels. The relative errors "
+        f"(rMAE to rPSNR) leave out voxels darker than {RELATIVE_FLOOR:g} in the acquired image, and rPSNR is not a "
+        f"PSNR. MI uses {MI_BINS} bins for each image."
+    )

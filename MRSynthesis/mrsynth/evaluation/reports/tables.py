@@ -1,29 +1,16 @@
 """A cohort's statistics as they are printed: rounded, with captions, and the same in every format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from mrsynth.evaluation.case.reference import LABEL_MARK
 from mrsynth.evaluation.cohort.statistics import Summary
 from mrsynth.evaluation.metrics.image import METRICS
 from mrsynth.evaluation.reports.figures_text import MISSING, figure_text, metric_heading, probability_text
+from mrsynth.reporting.tables import PrintedTable
 
 if TYPE_CHECKING:
     from mrsynth.evaluation.cohort.results import CohortEvaluation
-
-
-@dataclass(frozen=True)
-class PrintedTable:
-    title: str
-    caption: str
-    header: list[str]
-    rows: list[list[object]]
-
-    @property
-    def lines(self) -> list[Sequence[object]]:
-        """The header, and then the rows."""
-        return [self.header, *self.rows]
 
 
 def printed_tables(scores: "CohortEvaluation") -> list[PrintedTable]:

@@ -1,16 +1,13 @@
-"""The parts of a report: one HTML page that loads nothing. No file name or patient detail goes into it."""
+"""The parts of every report: one HTML page that loads nothing. Needs only the standard library."""
 
 import base64
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from html import escape
 
 from mrsynth import __version__
 from mrsynth.core.caution import CAUTION
-from mrsynth.evaluation.case.slice_pictures import Plane
-from mrsynth.evaluation.metrics.image import BONE_ABOVE_HU, MI_BINS, RELATIVE_FLOOR
-from mrsynth.evaluation.metrics.scales import HOUNSFIELD, Scale
-from mrsynth.evaluation.metrics.similarity import WINDOW
 from mrsynth.reporting.tables import Table, csv_text, shown
 
 STYLE = """
@@ -19,8 +16,14 @@ h1 { margin-bottom: 0.2em }
 h2 { margin-top: 1.6em }
 .wide { overflow-x: auto; margin: 0.8em 0 }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: 3px 20px 3px 0; border-bottom: 1px solid #ddd; text-align: left }
+th, td { padding: 3px 20px 3px 0; border-bottom: 1px solid #ddd; text-align: left; vertical-align: top }
 th { border-bottom-color: #555 }
+.facts td { white-space: normal; overflow-wrap: anywhere }
+.facts td:first-child { white-space: nowrap; font-weight: 600 }
+pre { white-space: pre-wrap; background: #f1f3f6; padding: 0.7em }
+figure { display: inline-block; margin: 0 0 1em; vertical-align: top; max-width: 100% }
+figure img { width: 570px; margin-right: 1em }
+figcaption { font-weight: 600 }
 img { max-width: 100%; vertical-align: top }
 svg { width: 395px; max-width: 100%; font-size: 12px }
 summary { cursor: pointer; margin: 0.5em 0 }
@@ -57,21 +60,33 @@ for (const plane of document.querySelectorAll(".plane:has(input)")) {
 """
 
 
-def page(title: str, warnings: Iterable[str], *parts: str) -> str:
-    """A whole page. The `title` and the `warnings` are text, and the `parts` are HTML."""
+@dataclass(frozen=True)
+class Plane:
+    """The pictures of one plane, as JPEG files in memory."""
+
+    name: str
+    pictures: list[bytes]
+    first: int  # the one to show first
+
+
+def page(title: str, warnings: Iterable[str], *parts: str, refresh_seconds: int = 0) -> str:
+    """A whole page. The `title` and the `warnings` are text, and the `parts` are HTML.
+
+    With `refresh_seconds`, a browser keeps loading it again.
+    """
     digest = base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
     policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    return "\n".join(
-        [
-            '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
-            f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
-            f"<title>{escape(title)}</title><style>{STYLE}</style><h1>{escape(title)}</h1>",
-            cautions(warnings),
-            *parts,
-            paragraph(f"Made by MRSynthesis {__version__}."),
-            f"<script>{SCRIPT}</script></html>\n",
-        ]
-    )
+    lines = [
+        '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
+        f'<meta http-equiv="refresh" content="{refresh_seconds}">' if refresh_seconds else "",
+        f"<title>{escape(title)}</title><style>{STYLE}</style><h1>{escape(title)}</h1>",
+        cautions(warnings),
+        *parts,
+        paragraph(f"Made by MRSynthesis {__version__}."),
+        f"<script>{SCRIPT}</script></html>\n",
+    ]
+    return "\n".join(lines).encode(errors="replace").decode()  # a file's name need not be valid Unicode
 
 
 def cautions(warnings: Iterable[str]) -> str:
@@ -92,11 +107,26 @@ def folded(title: str, *parts: str) -> str:
     return f"<details><summary>{escape(title)}</summary>{''.join(parts)}</details>"
 
 
+def preformatted(text: str) -> str:
+    return f"<pre>{escape(text)}</pre>"
+
+
+def link(text: str, address: str) -> str:
+    return f'<p><a href="{escape(address)}">{escape(text)}</a></p>'
+
+
+def figure(caption: str, content: str) -> str:
+    """A picture or a plot, which is HTML, below its `caption`."""
+    return f"<figure><figcaption>{escape(caption)}</figcaption>{content}</figure>"
+
+
 def table(content: Table) -> str:
+    """Without a header, the table is taken for a list of facts, whose lines may wrap."""
     header, rows = content
-    lines = [[f"<th>{escape(name)}</th>" for name in header]]
+    lines = [[f"<th>{escape(name)}</th>" for name in header]] if header else []
     lines += [[f"<td>{escape(shown(value))}</td>" for value in row] for row in rows]
-    return '<div class="wide"><table>' + "\n".join(f"<tr>{''.join(line)}</tr>" for line in lines) + "</table></div>"
+    body = "\n".join(f"<tr>{''.join(line)}</tr>" for line in lines)
+    return f'<div class="{"wide" if header else "facts"}"><table>{body}</table></div>'
 
 
 def download(name: str, content: Table, text: str = "Save as CSV") -> str:
@@ -105,8 +135,10 @@ def download(name: str, content: Table, text: str = "Save as CSV") -> str:
     return f'<p><a download="{escape(name)}" href="{address}">{escape(text)}</a></p>'
 
 
-def picture(jpeg: bytes, description: str, hidden: bool = False) -> str:
-    return f'<img alt="{escape(description)}" {"hidden " * hidden}src="{_address("image/jpeg", jpeg)}">'
+def picture(file: bytes, description: str, hidden: bool = False) -> str:
+    """A PNG or JPEG `file`, held in the page."""
+    address = _address("image/png" if file.startswith(b"\x89PNG") else "image/jpeg", file)
+    return f'<img alt="{escape(description)}" {"hidden " if hidden else ""}src="{address}">'
 
 
 def viewer(planes: Sequence[Plane]) -> str:
@@ -124,23 +156,10 @@ def viewer(planes: Sequence[Plane]) -> str:
 
 def viewer_help(planes: Sequence[Plane]) -> str:
     """How to read the `viewer` of these `planes`, as text."""
-    scrolling = " To go through the slices, drag a slider, or click a picture and use the wheel or the arrow keys."
-    return "The patient's left is on the right." + scrolling * any(len(plane.pictures) > 1 for plane in planes)
-
-
-def method(scale: Scale) -> str:
-    """How the figures on that `scale` were taken."""
-    text = f"The scale is {scale.text}. Only voxels that both scans cover count."
-    if scale is HOUNSFIELD:
-        return paragraph(
-            f"{text} MAE, PSNR and SSIM are defined as in the SynthRAD2023 challenge, over the range from "
-            f"{scale.low:g} to {scale.high:g} HU. Bone is what lies above {BONE_ABOVE_HU:g} HU."
-        )
-    return paragraph(
-        f"{text} SSIM is taken in each axial slice, in windows of {WINDOW} x {WINDOW} pixels. The relative errors "
-        f"(rMAE to rPSNR) leave out voxels darker than {RELATIVE_FLOOR:g} in the acquired image, and rPSNR is not a "
-        f"PSNR. MI uses {MI_BINS} bins for each image."
-    )
+    text = "The patient's left is on the right."
+    if any(len(plane.pictures) > 1 for plane in planes):
+        text += " To go through the slices, drag a slider, or click a picture and use the wheel or the arrow keys."
+    return text
 
 
 def _address(kind: str, content: bytes) -> str:
