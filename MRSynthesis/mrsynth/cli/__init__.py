@@ -13,7 +13,8 @@ from contextlib import suppress
 from importlib import import_module
 
 from mrsynth import __version__
-from mrsynth.core.errors import describe, is_refusal
+from mrsynth.cli.terminal import HintFormatter, error_line
+from mrsynth.core.errors import is_refusal
 
 VERBS = ("demo", "synthesize", "convert", "register", "evaluate", "compare", "prepare", "train", "models")
 
@@ -55,7 +56,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser([verb for verb in VERBS if verb in arguments[:1]] or VERBS).parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a piped Windows console cannot encode every subject's name
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(HintFormatter())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("mrsynth").setLevel(logging.INFO)
     # Unwind on termination, or a closed terminal, as on Ctrl-C, so that partial files are removed.
     for name in ("SIGTERM", "SIGHUP"):  # Windows has no SIGHUP, and nohup asks that it be ignored
@@ -66,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if not is_refusal(error):
             raise
-        print(f"mrsynth: {describe(error)}", file=sys.stderr)
+        print(error_line(error), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("mrsynth: Cancelled.", file=sys.stderr)

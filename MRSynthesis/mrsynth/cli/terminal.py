@@ -1,10 +1,17 @@
-"""What several verbs share: the device and overwrite options, and progress on standard error."""
+"""What several verbs share: common options, the wording of errors and warnings, and progress on standard error."""
 
+import logging
+import shlex
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from mrsynth.core.errors import Hint, describe
+from mrsynth.core.notices import Notice
 from mrsynth.core.progress import Progress
+
+# The flags that are not named after their keyword.
+FLAGS = {"further": "--with", "further_series": "--with-series", "start_from": "--from", "changes": "--set"}
 
 
 def add_device(parser: ArgumentParser) -> None:
@@ -13,8 +20,47 @@ def add_device(parser: ArgumentParser) -> None:
 
 
 def add_overwrite(parser: ArgumentParser) -> None:
-    words = "replace what is at the output even if it is not an earlier result of the same kind"
-    parser.add_argument("--overwrite", action="store_true", help=words)
+    parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
+
+
+def add_allow(parser: ArgumentParser) -> None:
+    words = "go on past the check that a refusal names, and leave a warning on the result; may be repeated"
+    parser.add_argument("--allow", action="append", default=[], metavar="CODE", help=words)
+    parser.add_argument("--force", action="store_true", help="go on past every check, with the same warnings")
+
+
+def error_line(error: BaseException) -> str:
+    return with_hint(f"mrsynth: {describe(error)}", getattr(error, "hint", None))
+
+
+def warning_line(warning: Notice) -> str:
+    return with_hint(f"Warning: {warning}", getattr(warning, "hint", None))
+
+
+def with_hint(text: str, hint: Hint | None) -> str:
+    if hint is None:
+        return text
+    separator = "\n" if "\n" in text else " "
+    return f"{text}{separator}To {hint.purpose}, add {_as_flags(hint)}"
+
+
+def _as_flags(hint: Hint) -> str:
+    """No full stop follows, so that they can be copied."""
+    flag = FLAGS.get(hint.option, "--" + hint.option.replace("_", "-"))
+    if hint.value is None or hint.value is True:
+        return flag
+    if isinstance(hint.value, dict):
+        values = [f"{name}={value}" for name, value in hint.value.items()]
+    else:
+        values = hint.value if isinstance(hint.value, list | tuple) else [hint.value]
+    return " ".join(f"{flag} {shlex.quote(str(value))}" for value in values)
+
+
+class HintFormatter(logging.Formatter):
+    """Words the hint of `log.warning(text, extra={"hint": hint})`."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return with_hint(super().format(record), getattr(record, "hint", None))
 
 
 @contextmanager

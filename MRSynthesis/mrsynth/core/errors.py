@@ -1,14 +1,56 @@
 """The exceptions that users are meant to read, and the words for those of the system."""
 
 import errno
+from dataclasses import dataclass
+from typing import Any
 
 OUT_OF_MEMORY = "There is not enough memory. Close other programs, or crop the scan to the head."
 # How ITK, torch and Python's threads word a failed allocation. Each raises a plain RuntimeError.
-_ALLOCATION_FAILURES = ("Failed to allocate", "bad_alloc", "allocate memory", "out of memory", "start new thread")
+_ALLOCATION_FAILURES = (
+    "Failed to allocate",
+    "bad_alloc",
+    "allocate memory",
+    "out of memory",
+    "not enough memory",
+    "start new thread",
+)
+
+
+@dataclass(frozen=True)
+class Hint:
+    """An option that is the way out. The command words it as a flag, and Python as a keyword.
+
+    Attributes:
+        option: The verb's keyword, such as "series".
+        purpose: What it does, to follow "To", such as "choose one".
+        value: What to give, if that is known. True for a switch.
+    """
+
+    option: str
+    purpose: str
+    value: Any = None
+
+    def __str__(self) -> str:
+        keyword = self.option if self.value is None else f"{self.option}={self.value!r}"
+        return f"To {self.purpose}, pass `{keyword}`."
 
 
 class MRSynthError(Exception):
-    """A refusal. Its text is one or two plain lines that name the cause and the way out."""
+    """A refusal. Its text is one or two plain lines that name the cause. An option that helps is in its `hint`."""
+
+    def __init__(self, text: str = "", *, hint: Hint | None = None) -> None:
+        super().__init__(text)
+        self.hint = hint
+        if hint:
+            self.add_note(str(hint))  # a traceback shows it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickle without `__init__`, whose arguments differ among the subclasses."""
+        return _restored, (type(self), self.args), self.__dict__
+
+
+def _restored(kind: type[MRSynthError], args: tuple[Any, ...]) -> MRSynthError:
+    return kind.__new__(kind, *args)
 
 
 class WrongType(MRSynthError, TypeError):

@@ -1,19 +1,19 @@
 """May this path be written, and is the whole result there or none of it? Needs only the standard library.
 
-An output replaces only an earlier output of the same kind, unless the user asks to overwrite. An input is never
-replaced. `Outputs` serves results that are written once, and `claimed_folder` serves runs and caches, which grow.
+Nothing that exists is replaced unless the user asks to overwrite, and an input never is. `Outputs` serves results that
+are written once, and `claimed_folder` serves runs and caches, which grow.
 """
 
 import logging
 import os
-import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mrsynth.core.errors import MRSynthError, WrongType, cannot_write
+from mrsynth.core.errors import Hint, MRSynthError, WrongType, cannot_write
 from mrsynth.outputs.atomic import Move, move_together, turn_in
-from mrsynth.outputs.kinds import Kind
 from mrsynth.outputs.scratch import lock_file, output_folder_mode, scratch_folder
 
 PathName = str | os.PathLike[str]
@@ -25,18 +25,43 @@ COMPANION_SUFFIXES = {".log", ".out", ".err", ".txt", ".md", ".toml", ".csv", ".
 log = logging.getLogger(__name__)
 
 
-class Occupied(MRSynthError):
-    """The path holds something that only `overwrite` may replace. `fact` says what, without naming the option."""
+@dataclass(frozen=True)
+class Folder:
+    """A kind of folder that is written for the user.
 
-    def __init__(self, fact: str) -> None:
-        super().__init__(f"{fact} Choose another output, or add --overwrite.")
-        self.fact = fact
+    Args:
+        name: What messages call it, such as "reader study".
+        entries: Glob patterns for the names that are written into it. Nothing else in it is touched.
+        resumes: For `claimed_folder`: whether a folder holds earlier work of this kind to go on with.
+    """
+
+    name: str
+    entries: tuple[str, ...]
+    resumes: Callable[[Path], bool] = lambda folder: False
+
+    def __str__(self) -> str:
+        return self.name
+
+    def writes(self, name: str) -> bool:
+        """Whether a folder of this kind has entries of that name. Some file systems ignore case."""
+        return any(fnmatchcase(name.lower(), pattern.lower()) for pattern in self.entries)
+
+
+Kind = str | Folder
+"""For a file, what messages call it, such as "report"."""
+
+
+class Occupied(MRSynthError):
+    """The path holds something that only `overwrite` may replace."""
+
+    def __init__(self, fact: str, purpose: str = "replace it") -> None:
+        super().__init__(f"{fact} Choose another output.", hint=Hint("overwrite", purpose, True))
 
 
 class Outputs:
     """Everything that one command writes. Make it before the work, so that a bad destination is refused at once.
 
-        outputs = Outputs([(report, REPORT), (csv, SCORES)], inputs=[scan], overwrite=overwrite)
+        outputs = Outputs([(report, "report"), (csv, "table")], inputs=[scan], overwrite=overwrite)
         ...
         with outputs.writing() as draft:
             write_text(draft(report), page)
@@ -44,20 +69,18 @@ class Outputs:
     Args:
         wanted: Each path with its kind. A path of None is left out.
         inputs: What the command reads. Anything but a path, such as None or an image, is left out.
-        overwrite: Replace files that are not earlier outputs of the same kind too.
+        overwrite: Replace what exists.
     """
 
     def __init__(
         self, wanted: Iterable[tuple[PathName | None, Kind]], *, inputs: Iterable[object] = (), overwrite: bool = False
     ) -> None:
-        pairs = [(as_path(path, kind.name), kind) for path, kind in wanted if path is not None]
+        pairs = [(as_path(path, str(kind)), kind) for path, kind in wanted if path is not None]
         _refuse_sharing(pairs)
         refuse_inputs(pairs, inputs)
         self._kinds, self._overwrite = dict(pairs), overwrite
-        self._seen = {}
         for path, kind in pairs:
             check_writable(path, kind)
-            self._seen[path] = _state(path, kind)
             if not overwrite:
                 _refuse_occupied(path, kind)
 
@@ -80,8 +103,6 @@ class Outputs:
 
             try:
                 yield draft
-                for current, finished in drafts.items():
-                    self._kinds[current].finish(finished)
                 self._put_in_place(drafts)
             except OSError as error:
                 raise cannot_write(current, error) from error
@@ -100,19 +121,16 @@ class Outputs:
                 kind = self._kinds[path]
                 _refuse_wrong_type(path, kind)
                 if not self._overwrite:
-                    if _state(path, kind) not in (self._seen[path], []):
-                        raise Occupied(f"Something else wrote {path} in the meantime.")
                     _refuse_occupied(path, kind)
                 moves += _moves(draft, path, kind)
             move_together(moves)
-            self._seen |= {path: _state(path, self._kinds[path]) for path in drafts}
 
 
-def check_folder(folder: PathName, kind: Kind, *, inputs: Iterable[object] = (), overwrite: bool = False) -> None:
+def check_folder(folder: PathName, kind: Folder, *, inputs: Iterable[object] = (), overwrite: bool = False) -> None:
     """Refuse, without making anything, a folder that `claimed_folder` would refuse."""
     path = as_path(folder, kind.name)
     check_writable(path, kind)
-    if not (path.is_dir() and _is_ours(path, kind)):  # one of ours may be given as an input, to go on with it
+    if not (path.is_dir() and _resumes(path, kind)):  # one of ours may be given as an input, to go on with it
         refuse_inputs([(path, kind)], inputs)
         if not overwrite:
             _refuse_occupied(path, kind)
@@ -120,13 +138,13 @@ def check_folder(folder: PathName, kind: Kind, *, inputs: Iterable[object] = (),
 
 @contextmanager
 def claimed_folder(
-    folder: PathName, kind: Kind, *, inputs: Iterable[object] = (), overwrite: bool = False
+    folder: PathName, kind: Folder, *, inputs: Iterable[object] = (), overwrite: bool = False
 ) -> Iterator[Path]:
     """Hold a folder that is written bit by bit, such as a run. The claim ends with this process, however it ends.
 
     Args:
         folder: New, empty or an earlier one of this kind. It may also hold loose notes and logs.
-        kind: Its `is_ours` must accept a folder that was stopped at any point, so write what it looks for first.
+        kind: Its `resumes` must accept a folder that was stopped at any point, so write what it looks for first.
         inputs: What the command reads, as for `Outputs`.
         overwrite: Write into any other folder too. Nothing is deleted.
     """
@@ -193,33 +211,30 @@ def _refuse_sharing(pairs: list[tuple[Path, Kind]]) -> None:
     for index, (path, kind) in enumerate(pairs):
         for other, (_, other_kind) in zip(places[:index], pairs, strict=False):
             if places[index].is_relative_to(other) or other.is_relative_to(places[index]):
-                raise MRSynthError(
-                    f"The {other_kind.name} and the {kind.name} cannot both go to {path}. Give each its own."
-                )
+                raise MRSynthError(f"The {other_kind} and the {kind} cannot both go to {path}. Give each its own.")
 
 
 def _refuse_wrong_type(path: Path, kind: Kind) -> None:
-    if kind.is_folder and os.path.lexists(path) and not path.is_dir():
+    if isinstance(kind, Folder) and os.path.lexists(path) and not path.is_dir():
         raise MRSynthError(f"Cannot write {path}: it is not a folder.")
-    if not kind.is_folder and path.exists() and not path.is_file():
+    if not isinstance(kind, Folder) and path.exists() and not path.is_file():
         raise MRSynthError(f"Cannot write {path}: it is a folder or a device, not a file.")
 
 
 def _refuse_occupied(path: Path, kind: Kind) -> None:
-    replaced = _replaced(path, kind)
-    if not replaced and (not kind.is_folder or is_free(path)):
-        return
-    if path.is_file() and not path.stat().st_size:  # a name that a script has reserved
-        return
-    if not (path.exists() and _is_ours(path, kind)):
-        raise Occupied(f"{path} exists and is not an earlier {kind.name}.")
-    if any(not entry.lstat().st_mode & stat.S_IWUSR for entry in replaced):
-        raise Occupied(f"{path} is write-protected.")
+    if not isinstance(kind, Folder):
+        is_reserved = path.is_file() and not path.stat().st_size  # by a script's mktemp: there is nothing to lose
+        if os.path.lexists(path) and not is_reserved:
+            raise Occupied(f"{path} exists.")
+    elif replaced := _replaced(path, kind):
+        raise Occupied(f"{path} already holds {replaced[0].name}.", f"replace the {kind} there")
+    elif not is_free(path):
+        raise Occupied(f"{path} holds other files.", "write beside them")
 
 
-def _is_ours(path: Path, kind: Kind) -> bool:
+def _resumes(path: Path, kind: Folder) -> bool:
     with suppress(OSError):
-        return kind.is_ours(path)
+        return kind.resumes(path)
     return False
 
 
@@ -229,38 +244,36 @@ def _is_companion(entry: Path) -> bool:
 
 def _replaced(path: Path, kind: Kind) -> list[Path]:
     """What writing this output would take the place of."""
-    if kind.is_folder:
+    if isinstance(kind, Folder):
         return sorted(entry for entry in path.iterdir() if kind.writes(entry.name)) if os.path.isdir(path) else []  # noqa: PTH112
     return [path] if os.path.lexists(path) else []
-
-
-def _state(path: Path, kind: Kind) -> list[tuple[int, int, int]]:
-    return [(found.st_ino, found.st_size, found.st_mtime_ns) for found in map(os.lstat, _replaced(path, kind))]
 
 
 def _draft_place(path: Path, kind: Kind) -> Path:
     """The nearest thing that exists. A draft made there is on the right file system, and inherits the right access."""
     path = path.absolute()
-    return next(filter(os.path.lexists, [path, *path.parents] if kind.is_folder else path.parents), path.parent)
+    return next(
+        filter(os.path.lexists, [path, *path.parents] if isinstance(kind, Folder) else path.parents), path.parent
+    )
 
 
 def _shared_folder(path: Path, kind: Kind) -> Path:
     """The folder whose entries change."""
-    return path if kind.is_folder and path.is_dir() else path.parent
+    return path if isinstance(kind, Folder) and path.is_dir() else path.parent
 
 
 def _new_draft(path: Path, kind: Kind, scratches: ExitStack) -> Path:
     scratch = scratches.enter_context(scratch_folder(_draft_place(path, kind)))
     (scratch / "old").mkdir()
-    draft = scratch / "new" / ("folder" if kind.is_folder else path.name)
-    (draft if kind.is_folder else draft.parent).mkdir(parents=True)
+    draft = scratch / "new" / ("folder" if isinstance(kind, Folder) else path.name)
+    (draft if isinstance(kind, Folder) else draft.parent).mkdir(parents=True)
     return draft
 
 
 def _moves(draft: Path, path: Path, kind: Kind) -> list[Move]:
     """A folder that exists is kept, with its permissions: it may be a link, a share or the current folder."""
     old = draft.parent.with_name("old")
-    if not (kind.is_folder and path.is_dir()):
+    if not (isinstance(kind, Folder) and path.is_dir()):
         return [Move(draft, path, old / draft.name)]
     entries: dict[str, Path | None] = {entry.name: None for entry in _replaced(path, kind)}
     entries |= {entry.name: entry for entry in sorted(draft.iterdir())}

@@ -2,6 +2,8 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 import SimpleITK as sitk
@@ -9,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from mrsynth.calibration import Calibration
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import Notice, fault
 from mrsynth.core.progress import Progress, silent
 from mrsynth.registration.anatomy import MirrorTest, mirror_test
 from mrsynth.registration.failures import AnatomyMismatch as AnatomyMismatch
@@ -19,19 +22,43 @@ from mrsynth.registration.grids import shift
 from mrsynth.registration.mutual_information import MutualInformation
 from mrsynth.registration.pyramid import ImagePyramid, calibrated
 
-KINDS = ("rigid", "affine")
+Kind = Literal["rigid", "affine"]
+KINDS = get_args(Kind)
 MIN_OVERLAP = 0.25  # of the smaller head
 MAX_STRETCH = 1.3
 # The mirror test's score for one head. A CT shows little in the brain, so against an MR all its scores are lower.
 LEAST_SCORE, LEAST_CT_TO_MR_SCORE = 0.8, 0.4
 BEYOND_STRANGERS = 2.0  # an edge agreement that no two people's brains reach
 
-NO_MATCH = "in no position does the anatomy match"
-STRANGERS = "the anatomy differs as much as two people's does"
-MIRRORED = "the anatomy matches only with left and right exchanged, so one scan seems to be a mirror image"
+NO_MATCH, STRANGERS, MIRRORED, UNVERIFIED = "no-match", "other-anatomy", "mirrored", "anatomy-unverified"
+MISMATCHES = {
+    NO_MATCH: "in no position does the anatomy match",
+    STRANGERS: "the anatomy differs as much as two people's does",
+    MIRRORED: "the anatomy matches only with left and right exchanged, so one scan seems to be a mirror image",
+}
 CHECK = "Check that both show the same head"
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Registration:
+    """The best alignment of two scans.
+
+    Attributes:
+        transform: From points of the fixed scan to the same anatomy in the moving one, in LPS mm.
+        notices: A fault if the scans seem to be of two people, or one seems to be a mirror image.
+    """
+
+    transform: sitk.Transform
+    notices: tuple[Notice, ...] = ()
+
+    def of_synthetic(self) -> "Registration":
+        """As it counts if one scan is synthetic, whose anatomy is often too blurred to be told from a stranger's."""
+        if all(notice.code != STRANGERS for notice in self.notices):
+            return self
+        text = "A synthetic image cannot show whether these are one person's scans. Its source can, so use that."
+        return Registration(self.transform, (Notice(UNVERIFIED, text),))
 
 
 def align(
@@ -43,7 +70,22 @@ def align(
     *,
     force: bool = False,
 ) -> sitk.Transform:
-    """Find the transform from points of `fixed` to the same anatomy in `moving`, in LPS mm.
+    found = find_registration(fixed, moving, kind, brain, progress)
+    for notice in found.notices:
+        if not force:
+            raise AnatomyMismatch(notice)
+        log.warning("%s", notice)
+    return found.transform
+
+
+def find_registration(
+    fixed: sitk.Image | Calibration,
+    moving: sitk.Image | Calibration,
+    kind: str = "rigid",
+    brain: bool = False,
+    progress: Progress = silent,
+) -> Registration:
+    """Lay one scan over another, and check that they show one head. The caller enforces the notices.
 
     Args:
         fixed: A CT or MR of a head, or its calibration if that is at hand.
@@ -51,10 +93,8 @@ def align(
         kind: "rigid", or "affine", which also finds scale and shear.
         brain: Go by the brain alone. If either scan has no skull, that is done anyway.
         progress: Hears how far the work is.
-        force: Where the anatomy does not match, log a warning and return the best transform.
 
     Raises:
-        AnatomyMismatch: The scans seem to be of two people, or one seems to be a mirror image.
         RegistrationFailed: They cannot be laid over each other at all.
     """
     if kind not in KINDS:
@@ -70,11 +110,10 @@ def align(
         found = fit(first, second, kind)
     _check_pose(found)
     progress(0.8, "Comparing the anatomy")
-    if mismatch := _mismatch(first, second, found, control.result()):
-        if not force:
-            raise AnatomyMismatch(f"Registration failed: {mismatch}. {CHECK}; --force uses the alignment anyway.")
-        log.warning("Registration is in doubt: %s. The best alignment is used.", mismatch)
-    return _transform(found.matrix if first is pyramids[0] else np.linalg.inv(found.matrix), kind)
+    code = _mismatch(first, second, found, control.result())
+    notices = (fault(code, f"Registration is in doubt: {MISMATCHES[code]}. {CHECK}."),) if code else ()
+    matrix = found.matrix if first is pyramids[0] else np.linalg.inv(found.matrix)
+    return Registration(_transform(matrix, kind), notices)
 
 
 def _check_pose(found: Fit) -> None:
@@ -86,7 +125,7 @@ def _check_pose(found: Fit) -> None:
 
 
 def _mismatch(first: ImagePyramid, second: ImagePyramid, found: Fit, control: Fit) -> str:
-    """Why the two are not one head, or nothing. `control` aligns `first` with the mirror image of `second`."""
+    """The code for why the two are not one head, if any. `control` aligns `first` with the mirror image of `second`."""
     brain = _test_brain(first, second, found, control)
     least = LEAST_SCORE if first.is_ct == second.is_ct else LEAST_CT_TO_MR_SCORE
     if control.credible and brain.score <= -least:

@@ -11,17 +11,13 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import require_one_person
 from mrsynth.core.progress import Progress, part, silent
 from mrsynth.outputs import Outputs, PathName, as_path
-from mrsynth.outputs.kinds import sealed_kind
 from mrsynth.registration.align import align
 from mrsynth.registration.resampling import resample
 from mrsynth.volumes.files import Source, check_format, read_with_person, write_volume
 from mrsynth.volumes.formats import header_of
 from mrsynth.volumes.itk import name_for_itk
-from mrsynth.volumes.kinds import RESAMPLED
 from mrsynth.volumes.payload import files_of
-from mrsynth.volumes.provenance import mark_copy
 
-TRANSFORM = sealed_kind("transform")
 TRANSFORM_SUFFIXES = (".tfm", ".txt", ".h5", ".mat")
 LARGEST_TRANSFORM_BYTES = 2**15  # an affine one in HDF5 takes about 10,000
 
@@ -52,13 +48,15 @@ def register(
         fixed_series: The DICOM series in `fixed`, by number or UID.
         moving_series: The same for `moving`.
         force: Go on even if the headers name two patients, or the anatomy is a stranger's or a mirror image.
-        overwrite: Replace files that an earlier `register` did not write.
+        overwrite: Replace files that exist.
         progress: Hears how far the work is.
     """
     if output is not None and as_path(output, "output").suffix not in TRANSFORM_SUFFIXES:
         raise MRSynthError(f"Cannot write {output}: the name must end in one of {', '.join(TRANSFORM_SUFFIXES)}.")
     outputs = Outputs(
-        [(output, TRANSFORM), (resampled, RESAMPLED)], inputs=[*_files(fixed), *_files(moving)], overwrite=overwrite
+        [(output, "transform"), (resampled, "resampled scan")],
+        inputs=[*_files(fixed), *_files(moving)],
+        overwrite=overwrite,
     )
     fixed_image, fixed_person = read_with_person(fixed, fixed_series, name="fixed")
     if resampled is not None:
@@ -72,7 +70,6 @@ def register(
             _write_transform(transform, draft(output))
         if resampled is not None:
             image = resample(moving_image, fixed_image, transform, zero=calibrate(moving_image).zero)
-            mark_copy(image, "resampled")
             write_volume(image, draft(resampled))
     return transform
 

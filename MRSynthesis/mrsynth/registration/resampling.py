@@ -1,11 +1,14 @@
 """One scan on another's grid. A transform maps points of the fixed scan to points of the moving one, in LPS mm."""
 
+from collections.abc import Collection
+
 import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import modality_of
+from mrsynth.core.notices import Notice, allowed_codes, enforce
 from mrsynth.core.progress import Progress, silent
-from mrsynth.registration.align import align
+from mrsynth.registration.align import find_registration
 from mrsynth.volumes.provenance import mark_synthetic, provenance_of
 
 CORTEX_MM = 60.0  # from the middle of a head
@@ -20,22 +23,35 @@ def onto_grid(
     force: bool = False,
     progress: Progress = silent,
 ) -> sitk.Image:
-    """Register a scan to another of the same head, and return it on that one's grid, as sharp as can be.
+    return registered(moving, fixed, registration, allow=allowed_codes(force=force), progress=progress)[0]
+
+
+def registered(
+    moving: sitk.Image,
+    fixed: sitk.Image,
+    registration: str = "rigid",
+    *,
+    allow: Collection[str] = (),
+    progress: Progress = silent,
+) -> tuple[sitk.Image, tuple[Notice, ...]]:
+    """A scan registered to another of the same head, on that one's grid and as sharp as can be; and the warnings.
 
     Args:
         moving: The scan to move. It is returned itself if it is already aligned on that grid.
         fixed: The scan that stays.
         registration: "rigid" or "affine"; either with "-brain", to go by the brain alone; or "none", to trust the
             positions that the two scans state.
-        force: Accept an alignment in which the anatomy does not match, instead of raising RegistrationFailed.
+        allow: The faults of the anatomy to go on with, instead of raising `FailedCheck`.
         progress: Hears how far the work is.
     """
+    warnings: tuple[Notice, ...] = ()
     if registration != "none":
         kind = registration.removesuffix("-brain")
-        found = align(fixed, moving, kind, kind != registration, progress, force=force)
-        if movement_mm(found, fixed) >= LEAST_MOVE_MM:
-            return resample(moving, fixed, found, sharp=True)
-    return moving if same_grid(moving, fixed) else resample(moving, fixed, sharp=True)
+        found = find_registration(fixed, moving, kind, kind != registration, progress)
+        warnings = enforce(found.notices, allow)
+        if movement_mm(found.transform, fixed) >= LEAST_MOVE_MM:
+            return resample(moving, fixed, found.transform, sharp=True), warnings
+    return (moving if same_grid(moving, fixed) else resample(moving, fixed, sharp=True)), warnings
 
 
 def resample(

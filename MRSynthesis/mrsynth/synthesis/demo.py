@@ -6,14 +6,11 @@ from pathlib import Path
 from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import find_model
 from mrsynth.outputs import Outputs, as_path
-from mrsynth.outputs.kinds import sealed_kind
 from mrsynth.reporting.pictures import synthesis_picture
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.files import read_volume, write_volume
-from mrsynth.volumes.kinds import SYNTHETIC_IMAGE
 
 SLICE = "693_UNCR.dcm"  # from CQ500 (Chilamkurthy et al. 2018); it shows a subdural collection
-PICTURE = sealed_kind("demo picture")
 
 
 def demo(output: str | Path = "mrsynth-demo", *, overwrite: bool = False) -> tuple[Path, Path]:
@@ -32,9 +29,7 @@ def demo(output: str | Path = "mrsynth-demo", *, overwrite: bool = False) -> tup
     folder, model = as_path(output, "output"), find_model()
     volumes = {target: folder / f"synthetic-{target}.nrrd" for target in model.description.target_contrasts}
     picture = folder / "before-and-after.png"
-    outputs = Outputs(
-        [*((path, SYNTHETIC_IMAGE) for path in volumes.values()), (picture, PICTURE)], overwrite=overwrite
-    )
+    outputs = Outputs([*((path, "image") for path in volumes.values()), (picture, "picture")], overwrite=overwrite)
     ct = read_volume(Path(package.origin).parent / "data" / SLICE)
     results = Synthesizer(model).all_targets(ct)
     with outputs.writing() as draft:

@@ -14,7 +14,6 @@ from mrsynth.outputs.kinds import Kind
 from mrsynth.synthesis.sources import PLACE_DIGITS, Sources, absolute, place_digest
 from mrsynth.volumes import files
 from mrsynth.volumes.formats import ARCHIVE, WRITABLE, is_volume_file, volume_stem, volume_suffix
-from mrsynth.volumes.kinds import synthetic_kind
 from mrsynth.volumes.provenance import Provenance
 
 IMAGE, EXPECTED_ERROR = "image", "expected error"  # as `Provenance.kind` has them
@@ -42,7 +41,7 @@ class Destination:
     def kind(self, fingerprint: str = "") -> Kind:
         """Where the name is not the user's choice, only a result of the input with this fingerprint is replaced."""
         if self.named:
-            return synthetic_kind(self.shows)
+            return self.shows
 
         def is_same(_: object) -> bool:
             mark = self._mark()

@@ -5,9 +5,7 @@ from pathlib import Path
 from mrsynth.outputs import Outputs, as_path
 from mrsynth.volumes.files import check_format, read_volume, write_volume
 from mrsynth.volumes.formats import header_of
-from mrsynth.volumes.kinds import CONVERTED
 from mrsynth.volumes.payload import files_of
-from mrsynth.volumes.provenance import mark_copy
 
 
 def convert(source: str | Path, output: str | Path, *, series: str | None = None, overwrite: bool = False) -> Path:
@@ -17,14 +15,13 @@ def convert(source: str | Path, output: str | Path, *, series: str | None = None
         source: A volume file, or DICOM. A tilted or unevenly spaced series becomes a regular grid.
         output: A file name that ends in .nii.gz, .nii, .nrrd or .mha.
         series: The number or UID of the series to take, where there are several.
-        overwrite: Replace `output` even if `convert` did not write it.
+        overwrite: Replace `output` if it exists.
     """
     source, output = as_path(source, "source"), as_path(output, "output")
     check_format(output)
-    outputs = Outputs([(output, CONVERTED)], inputs=files_of(header_of(source)), overwrite=overwrite)
+    outputs = Outputs([(output, "output")], inputs=files_of(header_of(source)), overwrite=overwrite)
     image = read_volume(source, series)
     check_format(output, image)
-    mark_copy(image, "converted")
     with outputs.writing() as draft:
         write_volume(image, draft(output))
     return output

@@ -13,8 +13,6 @@ from mrsynth.volumes.dicom.export import write_dicom
 from mrsynth.volumes.dicom.headers import Frame, read_header, text
 from mrsynth.volumes.dicom.series import list_series
 from mrsynth.volumes.formats import is_volume_file
-from mrsynth.volumes.kinds import synthetic_kind
-from mrsynth.volumes.provenance import UNKNOWN, provenance_of
 
 SAME_PLACE_MM = 0.1
 IDENTIFYING = ("PatientName", "PatientID", "PatientBirthDate")
@@ -28,8 +26,7 @@ def draft(image: sitk.Image, destination: str, progress: Progress) -> None:
 def to_file(image: sitk.Image, destination: str, source_files: list[str], overwrite: bool, progress: Progress) -> None:
     progress(0.5, "Writing")
     files.check_format(Path(destination), image)
-    kind = synthetic_kind((provenance_of(image) or UNKNOWN).kind)
-    with Outputs([(destination, kind)], inputs=source_files, overwrite=overwrite).writing() as draft_of:
+    with Outputs([(destination, "output")], inputs=source_files, overwrite=overwrite).writing() as draft_of:
         files.write_volume(image, draft_of(destination))
 
 
