@@ -21,6 +21,9 @@ from mrsynth.core.contrasts import CT, MR, Contrast, Modality
 from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.axial import AxialView
 
+VERSION = 2
+"""Model files store it. It rises when a scan can get another level, zero or mask than before."""
+
 DENSEST_BONE_HU = 1500.0
 HAS_BRIGHT_FLUID = {"t1": False, "flair": False, "t2": True}
 

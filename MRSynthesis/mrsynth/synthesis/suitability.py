@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
@@ -17,6 +16,7 @@ from mrsynth.calibration.quality.posture import posture_of
 from mrsynth.calibration.quality.weighting import BRIGHT_TAIL, fluid_phrase, measure_fluid
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import Notice, Severity, fault
 from mrsynth.models.description import Description, ModelInfo, measure_name
 from mrsynth.volumes.provenance import provenance_of
 
@@ -39,24 +39,25 @@ class Unsuitable(MRSynthError):
     """The source is certainly wrong for the model. Forcing overrides this."""
 
 
-class Finding(NamedTuple):
-    text: str
-    certain: bool = False
-
-
 @dataclass(frozen=True)
 class Verdict:
     """What speaks against running a model on some scans.
 
     Attributes:
-        faults: Reasons to refuse.
-        doubts: Warnings.
+        notices: Faults and warnings.
         head: Of the first source, as far down as the model can draw it.
     """
 
-    faults: tuple[str, ...]
-    doubts: tuple[str, ...]
+    notices: tuple[Notice, ...]
     head: Head
+
+    @property
+    def faults(self) -> tuple[Notice, ...]:
+        return tuple(notice for notice in self.notices if notice.severity is Severity.FAULT)
+
+    @property
+    def doubts(self) -> tuple[Notice, ...]:
+        return tuple(notice for notice in self.notices if notice.severity is not Severity.FAULT)
 
     def enforce(self, force: bool) -> tuple[str, ...]:
         """The warnings that stay on the result. Without `force`, a fault raises `Unsuitable`."""
@@ -84,16 +85,12 @@ def judge_sources(scans: Sequence[Calibration], model: Description) -> Verdict:
     findings = []
     for scan, contrast in zip(scans, model.source_contrasts, strict=True):
         name = f"{contrast.label} scan: " if len(scans) > 1 else ""
-        findings += [Finding(name + text, certain) for text, certain in _findings(scan, model.of_source(contrast))]
+        findings += [notice.prefixed(name) for notice in _findings(scan, model.of_source(contrast))]
     head, range_mm = _within_range(scans[0].head, model)
     if head.cut:
         text = f"The scan goes on below the head. What lies over {range_mm:.0f} mm below its top is left blank."
-        findings.append(Finding(f"{text} The model was not trained on the neck or the trunk."))
-    return Verdict(
-        faults=tuple(text for text, certain in findings if certain),
-        doubts=tuple(text for text, certain in findings if not certain),
-        head=head,
-    )
+        findings.append(Notice("below-head", f"{text} The model was not trained on the neck or the trunk."))
+    return Verdict(tuple(findings), head)
 
 
 def best_model(image: sitk.Image, models: Sequence[ModelInfo]) -> ModelInfo | None:
@@ -108,11 +105,13 @@ def best_model(image: sitk.Image, models: Sequence[ModelInfo]) -> ModelInfo | No
     return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
 
 
-def _findings(scan: Calibration, model: Description) -> Iterable[Finding]:
+def _findings(scan: Calibration, model: Description) -> Iterable[Notice]:
     if provenance_of(scan.image):
-        yield Finding("The input is already synthetic. Use the acquired scan that it was made from.", certain=True)
+        yield fault("already-synthetic", "The input is already synthetic. Use the acquired scan that it was made from.")
     if min(scan.head.mask.shape[1:]) < LEAST_SIDE:
-        yield Finding("The input is only a few sagittal or coronal slices, and the models work on axial ones.", True)
+        yield fault(
+            "not-axial", "The input is only a few sagittal or coronal slices, and the models work on axial ones."
+        )
     elif scan.modality is not model.source.modality:
         yield _wrong_modality(scan, model)
     else:
@@ -133,49 +132,57 @@ def _within_range(head: Head, model: Description) -> tuple[Head, float]:
     return replace(head, mask=head.mask & ~beyond[:, None, None], cut=True), range_mm
 
 
-def _wrong_modality(scan: Calibration, model: Description) -> Finding:
+def _wrong_modality(scan: Calibration, model: Description) -> Notice:
     if scan.modality is CT:
-        return Finding(
-            f"The input is a CT, but this model takes a {model.source.label} image. Choose a CT model.", True
+        return fault(
+            "wrong-modality",
+            f"The input is a CT, but this model takes a {model.source.label} image. Choose a CT model.",
         )
-    return Finding(
+    return fault(
+        "wrong-modality",
         f"The input is not a CT in Hounsfield units: its brain reads {scan.zero + scan.level:.4g}, not about 30. "
         "For an MR, choose an MR model. For a CT that was rescaled or saved as a picture of a window, load the "
         "original DICOM series.",
-        certain=True,
     )
 
 
-def _size(head: Head, model: Description) -> Iterable[Finding]:
+def _size(head: Head, model: Description) -> Iterable[Notice]:
     if "size_mm" not in model.statistics:
         return
     size, (least, most) = head.size_mm, model.statistics["size_mm"]
     text = f"The head measures {size:.3g} mm across, and the model's training heads {least:.0f} to {most:.0f} mm."
     if not POSSIBLE_SIZE[0] * least <= size <= POSSIBLE_SIZE[1] * most:
-        yield Finding(f"{text} Check that it is a head, and the voxel size in the header.", certain=True)
+        yield fault("head-size", f"{text} Check that it is a head, and the voxel size in the header.")
     elif not USUAL_SIZE[0] * least <= size <= USUAL_SIZE[1] * most:
-        yield Finding(text)
+        yield Notice("head-size", text)
 
 
-def _geometry(scan: Calibration) -> Iterable[Finding]:
+def _geometry(scan: Calibration) -> Iterable[Notice]:
     """At most one finding, since each fault of the header also upsets the later measures."""
     advice = "Check the orientation in the header, which is lost when a bare array is saved."
     posture, ratio, step = posture_of(scan), step_ratio(scan.head), scan.view.spacing[0]
     if posture and posture.asymmetry[2] > max(LEAST_ASYMMETRY, ODD_ASYMMETRY * posture.asymmetry.min()):
         seen = "top to bottom" if posture.asymmetry.argmin() == 0 else "front to back"
         text = f"The head is symmetric from what the header calls {seen}, and not from left to right. {advice}"
-        yield Finding(text, bool(posture.asymmetry[2] > IMPOSSIBLE_ASYMMETRY * posture.asymmetry.min()))
+        yield Notice(
+            "orientation",
+            text,
+            Severity.FAULT
+            if posture.asymmetry[2] > IMPOSSIBLE_ASYMMETRY * posture.asymmetry.min()
+            else Severity.WARNING,
+        )
     elif ratio and not USUAL_STEP_RATIO[0] <= ratio <= USUAL_STEP_RATIO[1]:
-        yield Finding(
+        yield Notice(
+            "slice-step",
             f"The header puts the slices {step:.3g} mm apart, but the shape of the head suggests about "
-            f"{step / ratio:.2g} mm. Check the voxel size in the header."
+            f"{step / ratio:.2g} mm. Check the voxel size in the header.",
         )
     elif posture and posture.on_end:
-        yield Finding(f"The slices that the header calls axial seem to be coronal. {advice}")
+        yield Notice("orientation", f"The slices that the header calls axial seem to be coronal. {advice}")
     elif posture and posture.skull_base[0] > MOST_UPWARD:
-        yield Finding(f"The head seems to be upside down. {advice}")
+        yield Notice("orientation", f"The head seems to be upside down. {advice}")
     elif posture and posture.skull_base[1] > MOST_BACKWARD:
-        yield Finding(f"The head seems to be back to front. {advice}")
+        yield Notice("orientation", f"The head seems to be back to front. {advice}")
 
 
 def _evenness(scan: Calibration) -> float:
@@ -186,26 +193,30 @@ def _evenness(scan: Calibration) -> float:
     return max(float(np.mean(np.abs(values - level) < 0.3 * abs(level))) for values, level in samples)
 
 
-def _likeness(scan: Calibration, model: Description) -> Iterable[Finding]:
+def _likeness(scan: Calibration, model: Description) -> Iterable[Notice]:
     least = LEAST_EVENNESS if scan.modality is CT else 0.7 * model.statistics.get("evenness", [0])[0]
     # Noise alone makes a CT uneven, and a few slices through the skull base make any scan so.
     if _evenness(scan) < (least / 2 if scan.head.is_short else least):
-        yield Finding("The input does not look much like the heads that the model was trained on.")
+        yield Notice("unlike-training", "The input does not look much like the heads that the model was trained on.")
 
 
-def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Finding]:
+def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Notice]:
     if scan.zero_is_guessed:
-        yield Finding(
+        yield Notice(
+            "standardised",
             "The brain was standardised within a mask, so the level of no signal had to be estimated. "
-            "Use the scan from before that normalisation if you have it."
+            "Use the scan from before that normalisation if you have it.",
         )
     if scan.stripped and modality_of(scan.image) is CT:
-        yield Finding(
-            f"The brain has no skull and reads {scan.level:.0f}, as it would in a CT. Check that it is an MR."
+        yield Notice(
+            "maybe-ct",
+            f"The brain has no skull and reads {scan.level:.0f}, as it would in a CT. Check that it is an MR.",
         )
     inside = scan.head.voxels[scan.head.mask]
     if np.mean(inside == inside.max()) > MOST_SATURATED:
-        yield Finding("Much of the head is clipped at the highest value, as in a picture of a CT. Check the input.")
+        yield Notice(
+            "maybe-ct", "Much of the head is clipped at the highest value, as in a picture of a CT. Check the input."
+        )
     if "tail" not in model.statistics:
         return
     least, most = model.statistics["tail"]
@@ -218,26 +229,31 @@ def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Finding]:
     trained = f"but was {'bright' if bright else 'dark'} in the {model.source.label} scans that trained this model"
     advice = "Check the input's contrast, or choose another model."
     if fluid.is_flat and max(-least, most) > 2 * BRIGHT_TAIL:
-        yield Finding(f"Fluid looks like brain, as on a proton-density image, {trained}. {advice}")
+        yield Notice("wrong-contrast", f"Fluid looks like brain, as on a proton-density image, {trained}. {advice}")
     elif fluid.contradicts(bright):
         certain = fluid.contradicts(bright, plainly=True)
-        yield Finding(f"Fluid looks {fluid_phrase(not bright)}, {trained}. {advice}", certain)
+        yield Notice(
+            "wrong-contrast",
+            f"Fluid looks {fluid_phrase(not bright)}, {trained}. {advice}",
+            Severity.FAULT if certain else Severity.WARNING,
+        )
 
 
-def _ct_quality(scan: Calibration, model: Description) -> Iterable[Finding]:
+def _ct_quality(scan: Calibration, model: Description) -> Iterable[Notice]:
     head, settings = scan.head, model.preprocessing
     averaged = np.array([settings.slab_mm, settings.pixel_mm, settings.pixel_mm]) / scan.view.spacing
     slices = head.wide_slices()
     brain = head.deep(slices) if scan.cranium is None else head.deep(slices) & scan.cranium[slices]
     if noise_of(head.voxels[slices], brain) > NOISY_HU * np.sqrt(averaged.clip(1).prod()):
-        yield Finding(
-            "The CT is very noisy, so the result is coarse. Use a soft-tissue kernel's series if there is one."
+        yield Notice(
+            "noise", "The CT is very noisy, so the result is coarse. Use a soft-tissue kernel's series if there is one."
         )
     for cause, spoiled in zip(("Metal lies in", "Heavy streak artefact crosses"), spoiled_slices(scan), strict=True):
         if spoiled:
-            yield Finding(
+            yield Notice(
+                "metal" if "Metal" in cause else "streaks",
                 f"{cause} {_slice_names(spoiled)} of {len(scan.view.voxels)}, counted from the lowest. "
-                "Do not trust the result there: a streak can be drawn as a cleft or a lesion."
+                "Do not trust the result there: a streak can be drawn as a cleft or a lesion.",
             )
 
 
