@@ -9,12 +9,15 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import Notice, fault
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
 
 KEYWORDS = ("PatientID", "IssuerOfPatientID", "PatientName", "PatientBirthDate")
 """The DICOM attributes that a `Person` is made of, in the order of its fields."""
+
+TWO_PATIENTS = "two-patients"
 
 _FIELD_NAMES = ("patient IDs", "issuers of the patient ID", "patient names", "birth dates")
 # What anonymisers write for everyone. These are matched against a value's letters and digits, in lower case.
@@ -65,6 +68,15 @@ def combined(people: Iterable[Person]) -> Person | None:
     """One person with all that the headers say together; None if any two of them are two people."""
     values = [set(column) - {""} for column in zip(*map(astuple, people), strict=True)]
     return None if any(len(some) > 1 for some in values) else Person(*(next(iter(some), "") for some in values))
+
+
+def two_patients(people: Mapping[str, Person]) -> list[Notice]:
+    """A fault if the headers name two patients. `people` is by a label such as "the T1 scan", never by a path."""
+    for one, other in combinations(people, 2):
+        if reason := why_two_people(people[one], people[other]):
+            text = f"{one[0].upper()}{one[1:]} and {other} belong to different patients: {reason}."
+            return [fault(TWO_PATIENTS, text)]
+    return []
 
 
 def require_one_person(people: Mapping[str, Person]) -> None:

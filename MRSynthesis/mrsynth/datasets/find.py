@@ -12,6 +12,7 @@ from mrsynth.datasets.pairing import MAX_DAYS, Pairing, pair
 from mrsynth.datasets.scans import Case, Scan
 from mrsynth.volumes.formats import is_volume_file
 
+DRAFT = "manifest-draft.csv"
 NO_MANIFESTS = (".xlsx", ".xls", ".ods", ".dcm", ".zip")
 
 
@@ -23,6 +24,8 @@ def survey(
     max_days: int = MAX_DAYS,
     *,
     extras: Names = (),
+    layout: str | None = None,
+    draft: Path | None = None,
 ) -> Pairing:
     """Every scan in the datasets, with what becomes of it. No voxels are read.
 
@@ -45,9 +48,11 @@ def find_cases(
     max_days: int = MAX_DAYS,
     *,
     extras: Names = (),
+    layout: str | None = None,
+    draft: Path | None = None,
 ) -> list[Case]:
     """The paired and unpaired cases of `survey`, which explains the arguments; at least one."""
-    return require_cases(survey(paths, sources, targets, patterns, max_days, extras=extras))
+    return require_cases(survey(paths, sources, targets, patterns, max_days, extras=extras, layout=layout, draft=draft))
 
 
 def require_cases(pairing: Pairing) -> list[Case]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import Final, Literal
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
@@ -13,11 +14,15 @@ from mrsynth.datasets.contrasts import LABELS, MASK, Contrasts
 from mrsynth.datasets.people import Subject, files_behind, find_subjects
 from mrsynth.datasets.scans import Case, Scan
 from mrsynth.datasets.visits import Group, best_of_each_visit, group_by_visit
+from mrsynth.reporting.tables import aligned
 
 MAX_DAYS = 30
-PAIRED, UNPAIRED = "paired", "unpaired"
-UNUSED = "unused"  # a sound scan or mask that was not asked for; a run with other contrasts may take it
-SKIPPED = "skipped"  # left out, also when the table is given as a dataset
+
+Status = Literal["paired", "unpaired", "unused", "skipped"]
+PAIRED: Final = "paired"
+UNPAIRED: Final = "unpaired"
+UNUSED: Final = "unused"  # a sound scan or mask that was not asked for; a run with other contrasts may take it
+SKIPPED: Final = "skipped"  # left out, also when the table is given as a dataset
 
 
 @dataclass(frozen=True)
@@ -87,8 +92,7 @@ class Pairing:
     def table(self) -> str:
         """The rows in aligned columns, and the summary."""
         rows = [["".join(filter(str.isprintable, cell)) for cell in row] for row in self.rows()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join([*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows), self.summary()])
+        return "\n".join([*aligned(rows), self.summary()])
 
 
 def pair(datasets: Iterable[Iterable[Scan]], contrasts: Contrasts, max_days: int = MAX_DAYS) -> Pairing:

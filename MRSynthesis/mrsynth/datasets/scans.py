@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final, Literal
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import Person, content_digest
@@ -18,8 +18,11 @@ if TYPE_CHECKING:
 
     from mrsynth.volumes.dicom.sources import DicomFile
 
-TRAIN, VALIDATION, TEST = "train", "validation", "test"
-SPLIT_NAMES = {
+Split = Literal["train", "validation", "test"]
+TRAIN: Final = "train"
+VALIDATION: Final = "validation"
+TEST: Final = "test"
+SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),

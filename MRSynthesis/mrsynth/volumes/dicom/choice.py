@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mrsynth.core.contrasts import CT, MR, Contrast
-from mrsynth.core.errors import MRSynthError
+from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.volumes.dicom.headers import read_header
 from mrsynth.volumes.dicom.series import Series, list_series
 from mrsynth.volumes.dicom.sources import DicomSource, folder_of
@@ -24,6 +24,7 @@ BODY_WORDS = re.compile(r"spine|neck|chest|thora|abdom|pelvi|facial|sinus|orbit"
 AGENT_WORDS = re.compile(r"angio|perfus|\+ ?c(?![a-z])|(?<![a-z])(cta|ctv|ctp|post(?!.?(op|fos)))(?![a-z])", re.I)
 SAME_EXTENT_MM = 15
 MOST_LISTED = 40
+CHOOSE = Hint("series", "choose one")
 
 log = logging.getLogger(__name__)
 
@@ -42,19 +43,20 @@ def choose_series(source: DicomSource, wanted: str | None = None, contrast: str 
         raise MRSynthError(f"{name} {_why_empty(source)}")
     candidates = _fitting(listing, contrast) if wanted is None else _named(listing, str(wanted).strip())
     if not candidates:
-        raise MRSynthError(f"{name} has no series {wanted}. Choose one with --series:{_table(listing)}")
+        raise MRSynthError(f"{name} has no series {wanted}. It holds:{_table(listing)}", hint=CHOOSE)
     rivals = len(candidates)
     if wanted is None and len(_studies(candidates)) == 1:
         candidates = _most_suitable(candidates)
     if len(candidates) > 1 and not all(series.unusable for series in candidates):
-        raise MRSynthError(f"{name} {_why_several(candidates)}:{_table(candidates)}")
+        raise MRSynthError(f"{name} {_why_several(candidates)}:{_table(candidates)}", hint=CHOOSE)
     chosen = candidates[0]
     if chosen.damaged:
         raise MRSynthError(f"The slice {chosen.damaged[0]} is cut short, damaged or unreadable. Copy the series again.")
     if chosen.unusable:
         raise MRSynthError(f"{name} gives no grey 3D volume:{_table(candidates)}")
     if rivals > 1:
-        log.warning("%s: taking series %s (%s). --series takes another.", name, chosen.label, chosen.summary)
+        hint = Hint("series", "take another")
+        log.warning("%s: taking series %s (%s).", name, chosen.label, chosen.summary, extra={"hint": hint})
     elif len(listing) > 1:
         log.info("%s: taking series %s (%s).", name, chosen.label, chosen.summary)
     return chosen
@@ -143,11 +145,11 @@ def _why_several(candidates: list[Series]) -> str:
     if len(candidates) >= FEWEST_REJOINED and all(series.slices == 1 for series in candidates):
         return (
             "holds only single slices, each with its own series UID, as some anonymisers leave them, and they do not "
-            "form one stack. Put each scan in a folder of its own, or choose a slice with --series"
+            "form one stack. Put each scan in a folder of its own"
         )
     if len({(series.full_label, series.label) for series in candidates}) < len(candidates):
         return "holds several patients or studies under one series UID. Give the folder of one"
-    return "holds several series. Choose one with --series"
+    return "holds several series"
 
 
 def _table(listing: list[Series]) -> str:

@@ -11,18 +11,17 @@ from pydicom.valuerep import format_number_as_ds
 
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
-from mrsynth.outputs import Outputs
+from mrsynth.outputs import Folder, Outputs
 from mrsynth.outputs.kinds import Kind
 from mrsynth.volumes.checks import SHEAR_TOLERANCE
 from mrsynth.volumes.dicom.export_header import MAKER, coded_concept, series_header
-from mrsynth.volumes.dicom.headers import Frame, read_header, text
+from mrsynth.volumes.dicom.headers import Frame
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.series import Series, list_series
 from mrsynth.volumes.provenance import Provenance, provenance_of
 
 SLICE_PATTERN = "synthetic-[0-9][0-9][0-9][0-9]*.dcm"
-# Two exports that agree in these show the same thing, from the same series of the same person.
-SAME_EXPORT = ("PatientID", "PatientName", "StudyInstanceUID", "SeriesNumber")
+SERIES = Folder("DICOM series", (SLICE_PATTERN,))
 CT_DISPLAY_WINDOW = (40, 400)  # centre and width in HU: soft tissue
 FEWEST_GREYS = 32
 
@@ -41,7 +40,7 @@ def write_dicom(
 
     Args:
         image: It must be marked synthetic.
-        folder: New, empty, or holding an earlier export of the same contrast from the same source.
+        folder: New or empty.
         source: One or more DICOM files of the series that the image was made from. Without any, the patient is
             empty and the study is new.
         moved: The image has left the source's coordinates, so it gets a frame of reference of its own.
@@ -49,14 +48,7 @@ def write_dicom(
         overwrite: Write into any other folder too. Of what that holds, only an earlier export's slices are replaced.
     """
     origin = _source_series(source)
-    header = series_header(_checked_mark(image), origin, moved, changes)
-
-    def is_same(slices: list[Path]) -> bool:
-        earlier = read_header(slices[0]) or Dataset()
-        return all(text(earlier, keyword) == text(header, keyword) for keyword in SAME_EXPORT)
-
-    outputs = Outputs([(folder, series_kind("export of this image", is_same))], inputs=source, overwrite=overwrite)
-    with outputs.writing() as draft:
+    with Outputs([(folder, SERIES)], inputs=source, overwrite=overwrite).writing() as draft:
         write_slices(image, draft(folder), origin, moved, changes)
 
 

@@ -182,17 +182,13 @@ def test_a_ct_is_stored_as_ct_in_hounsfield_units_and_its_error_map_is_not(tmp_p
     assert provenance_of(read_volume(tmp_path / "ct")) == CT_MARK
 
 
-def test_only_an_export_of_the_same_thing_is_replaced(tmp_path, source):
-    stranger = write_series(tmp_path / "other", VALUES, PatientID="2")
-    for values in (VALUES, VALUES[:2]):
-        write_dicom(synthetic(values), tmp_path / "mr", source)
+def test_an_export_is_replaced_only_if_asked_and_then_whole(tmp_path, source):
+    write_dicom(synthetic(), tmp_path / "mr", source)
+    with pytest.raises(MRSynthError, match="already holds"):
+        write_dicom(synthetic(VALUES[:2]), tmp_path / "mr", source)
+    assert len(headers(tmp_path / "mr")) == len(VALUES)
+    write_dicom(synthetic(VALUES[:2]), tmp_path / "mr", source, overwrite=True)
     assert len(headers(tmp_path / "mr")) == 2
-    for image, files in ((synthetic(), stranger), (synthetic(mark=replace(MARK, contrast="t1")), source)):
-        with pytest.raises(MRSynthError, match="not an earlier export"):
-            write_dicom(image, tmp_path / "mr", files)
-    source[0].replace(tmp_path / "mr" / "synthetic-0009.dcm")
-    with pytest.raises(MRSynthError, match="not an earlier export"):
-        write_dicom(synthetic(), tmp_path / "mr", source[1:])
 
 
 def test_the_user_can_change_the_patient_and_study(tmp_path):

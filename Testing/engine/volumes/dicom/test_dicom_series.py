@@ -136,7 +136,7 @@ def test_the_original_axial_soft_tissue_series_is_taken_and_named(tmp_path, capl
     for index, path in enumerate(paths if "tilt" in other else []):
         edit(path, ImagePositionPatient=[0, 4 * index, 0])
     assert np.array_equal(voxels(tmp_path), VALUES[:4])
-    assert "taking series 3 (CT, 4 slices of 8 mm, axial, kernel H31s, original). --series takes" in caplog.text
+    assert "taking series 3 (CT, 4 slices of 8 mm, axial, kernel H31s, original)." in caplog.text
 
 
 def test_thin_slices_are_taken_over_thick_ones_but_not_over_another_place(tmp_path):
