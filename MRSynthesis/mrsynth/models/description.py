@@ -7,6 +7,11 @@ from typing import Any
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.scales import CT_SOURCE_SCALES as CT_SOURCE_SCALES
+from mrsynth.core.scales import CT_TARGET_SCALES as CT_TARGET_SCALES
+from mrsynth.core.scales import MR_SCALES as MR_SCALES
+from mrsynth.core.scales import MR_UNIT as MR_UNIT
+from mrsynth.core.scales import IntensityScale
 from mrsynth.models.header import not_a_model, read_fields
 
 MAX_CONTRASTS = 8  # sources, and likewise targets
@@ -14,15 +19,10 @@ MAX_CONTRASTS = 8  # sources, and likewise targets
 IMAGE = "image"
 EXPECTED_ERROR = "expected_error"
 
-MR_UNIT = 1000.0
-"""Synthetic MR's scale: air is 0, and the median of a typical head's interior is this."""
-CT_RANGE_HU = (-1000.0, 3000.0)
-"""What the ct-hu scale maps to -1 and 1."""
+CALIBRATION = 2
+"""The version of `mrsynth.calibration`. Raise it when a scan's head or its brain's level is found otherwise."""
 
-CT_SOURCE_SCALES = ("ct-window", "ct-centred", "ct-full")
-CT_TARGET_SCALES = ("ct-window", "ct-hu")
-MR_SCALES = ("mr-median", "simple-8bit", "adaptive-8bit")
-SCALES = tuple(dict.fromkeys(CT_SOURCE_SCALES + CT_TARGET_SCALES + MR_SCALES))
+CT_RANGE_HU = (-1000.0, 3000.0)
 
 
 @dataclass(frozen=True)
@@ -31,31 +31,30 @@ class ScaledContrast:
 
     Attributes:
         contrast: Which kind of image it is.
-        scale: How its values become the network's -1 to 1. `preprocessing.intensity` defines the scales.
+        scale: How its values become the network's -1 to 1.
     """
 
     contrast: Contrast
-    scale: str
+    scale: IntensityScale
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "contrast", Contrast(self.contrast))
-        if self.scale not in SCALES:
-            raise ValueError(f"the intensity scale {self.scale!r} is not one of {', '.join(SCALES)}")
+        if self.scale not in tuple(IntensityScale):
+            raise ValueError(f"the intensity scale {self.scale!r} is not one of {', '.join(IntensityScale)}")
+        object.__setattr__(self, "scale", IntensityScale(self.scale))
 
     @property
     def in_hounsfield_units(self) -> bool:
-        """Whether the scale holds all of a CT's range. A synthetic CT on any other scale is not in HU."""
-        return self.scale in ("ct-hu", "ct-full")
+        return self.scale.in_hounsfield_units
 
     @property
     def is_windowed_ct(self) -> bool:
-        """Whether the scale keeps only a CT's brain window, 0 to 80."""
-        return self.scale in ("ct-window", "ct-centred")
+        return self.scale.is_windowed_ct
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """The geometry of the network's slices.
+    """How a scan becomes the network's slices.
 
     Attributes:
         pixel_mm: The side of a pixel.
@@ -63,6 +62,8 @@ class Preprocessing:
         slab_mm: Thinner slices are averaged to this thickness.
         neighbours: How many slices on each side the network also sees.
         mirror: Whether the result is the mean over each slice and its left-right mirror image.
+        cupping: Whether the skull's broad glow is taken out of a source on the ct-full scale.
+        calibration: The version of the calibration that scaled the training scans.
     """
 
     pixel_mm: float = 1.0
@@ -70,6 +71,8 @@ class Preprocessing:
     slab_mm: float = 0.0
     neighbours: int = 0
     mirror: bool = False
+    cupping: bool = False
+    calibration: int = CALIBRATION
 
     def __post_init__(self) -> None:
         for name, low, high in (("pixel_mm", 0.2, 16), ("size", 16, 1024), ("slab_mm", 0, 20), ("neighbours", 0, 8)):
@@ -132,7 +135,7 @@ class Description:
         sources: What it takes. The result lies on the grid of the first.
         targets: What it makes.
         architecture: Its network.
-        preprocessing: The geometry of its slices.
+        preprocessing: How its slices are made.
         card: What a user should know.
         has_reverse: Whether the file also holds a generator from the target to the source.
         statistics: The least and greatest of each measure of the training scans, under `measure_name`.
@@ -173,7 +176,7 @@ class Description:
         return tuple(one.contrast for one in self.targets)
 
     @property
-    def scales(self) -> dict[str, str]:
+    def scales(self) -> dict[str, IntensityScale]:
         """The scale of each source and target, by contrast."""
         return {one.contrast: one.scale for one in self.sources + self.targets}
 
@@ -210,7 +213,7 @@ class Description:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Description":
         """From `fields` as a model file or a run's record stores them, in any format."""
-        architecture, geometry = fields["architecture"], dict(fields["preprocessing"])
+        architecture, geometry = fields["architecture"], {"calibration": 1, **fields["preprocessing"]}
         sides = [
             fields[f"{side}s"]
             if f"{side}s" in fields

@@ -13,10 +13,9 @@ from scipy import ndimage
 
 from mrsynth.calibration.head import Head
 from mrsynth.calibration.morphology import grow
-from mrsynth.calibration.quality.noise import calmed
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.scales import Window
 from mrsynth.models.description import Preprocessing
-from mrsynth.preprocessing.intensity import Window
 from mrsynth.volumes.axial import AxialView
 
 MARGIN_MM = 6.0
@@ -33,7 +32,7 @@ class SliceGrid:
     head: Head
     positions: tuple[np.ndarray, ...]  # of the grid's slices, rows and columns, in indices of the view
     spacing: tuple[float, float, float]  # mm
-    slab_mm: float
+    settings: Preprocessing
 
     @classmethod
     def around(
@@ -57,7 +56,7 @@ class SliceGrid:
                     f"The head is over {MAX_SIDE * settings.pixel_mm:.0f} mm wide: check the voxel size."
                 )
             positions.append(_centred(first, last, side, settings.pixel_mm / view.spacing[axis]))
-        return cls(view, head, tuple(positions), (step_mm, settings.pixel_mm, settings.pixel_mm), settings.slab_mm)
+        return cls(view, head, tuple(positions), (step_mm, settings.pixel_mm, settings.pixel_mm), settings)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,7 +65,7 @@ class SliceGrid:
     @property
     def neighbour_step(self) -> int:
         """How many of the grid's slices lie between a slice and the neighbour that the network sees."""
-        return max(1, round(self.slab_mm / self.spacing[0]))
+        return max(1, round(self.settings.slab_mm / self.spacing[0]))
 
     def head_weight(self) -> np.ndarray:
         """1 in the head, falling to 0 just outside the skin."""
@@ -85,26 +84,25 @@ class SliceGrid:
         )
         return rows @ _mix_slices(slices, values) @ columns.T
 
-    def sample(self, window: Window, weight: np.ndarray, voxels: np.ndarray | None = None) -> np.ndarray:
-        """The view's voxels, or others on its grid, as the network's slices: -1 where `weight` is 0."""
-        voxels = self.view.voxels if voxels is None else voxels
+    def sample(self, window, weight, voxels=None):  # type: ignore[no-untyped-def]
+        return window(self, weight)
+
+    def resampled(self, window: Window, voxels: np.ndarray) -> np.ndarray:
+        """The view's `voxels`, or others on its grid, on this grid and as levels, which may pass -1 and 1 by noise."""
         rows, columns = self._reach(1), self._reach(2)
         down, along = (
             _bands(_weights(np.arange(reach.start, reach.stop), self.positions[axis], self._blur(axis), _lanczos))
             for axis, reach in ((1, rows), (2, columns))
         )
         planes = np.empty((len(voxels), *self.shape[1:]), np.float32)
-        slab = max(1.0, self.slab_mm / self.view.spacing[0])
+        slab = max(1.0, self.settings.slab_mm / self.view.spacing[0])
         # Clip first, or bone bleeds into the brain beside it; but leave room for the noise that averaging removes.
         limit = min((slab * self._blur(1) * self._blur(2)) ** 0.5, 2.0)
         for start in range(0, len(voxels), CHUNK):
             chunk = slice(start, start + CHUNK)
-            _resample_planes(down, along, window.apply(voxels[chunk, rows, columns], limit), planes[chunk])
-        slices = _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes)
-        if window.noise_limit:
-            low, high = window.soft_tissue
-            slices = calmed(slices, (weight > 0.99) & (slices > low) & (slices < high), window.noise_limit)
-        return (slices.clip(-1, 1, out=slices) + 1) * weight - 1
+            levels = window.to_levels(np.ascontiguousarray(voxels[chunk, rows, columns], np.float32), limit)
+            _resample_planes(down, along, levels, planes[chunk])
+        return _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes)
 
     def put_back(self, slices: np.ndarray, air: float = 0.0) -> np.ndarray:
         """This grid's `slices` on the view's grid: nowhere below `air`, which also fills what lies beyond."""

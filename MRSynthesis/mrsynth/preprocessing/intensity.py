@@ -1,103 +1,69 @@
-"""Intensity scales: between a volume's own values and the network's -1 to 1."""
+"""The intensity scales, fitted to a scan: from its voxels to a network's slices, and from a network's to a result."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import Calibration
-from mrsynth.core import companding
-from mrsynth.core.companding import BRAIN_HU
-from mrsynth.core.contrasts import CT, MR
-from mrsynth.core.windows import CT_WINDOW_HU, MR_WINDOW
-from mrsynth.models.description import CT_RANGE_HU, MR_UNIT
+from mrsynth.calibration.quality.noise import calmed
+from mrsynth.core.scales import (
+    BRAIN_HU,
+    CT_WINDOW_HU,
+    MR_UNIT,
+    MR_WINDOW,
+    CompandedWindow,
+    IntensityScale,
+    Window,
+)
+from mrsynth.preprocessing.cupping import cupping_hu
+from mrsynth.preprocessing.grid import SliceGrid
 
-CT_NOISE_HU = 4.5
+CT_NOISE_HU = 4.5  # noisier slices are blurred
 SOFT_TISSUE_HU = (4.0, 76.0)  # where noise is measured
 AIR_HU = (-900, -250)  # all air, and none; streaks take fat down to about the second
 BRAIN_HU_RANGE = (24.0, 46.0)  # what tube voltages and contrast agent explain
+CLIPPED_HU = 2.0  # this near to the top of a CT's window, a voxel may be bone
 
 
-@dataclass(frozen=True)
-class Window:
-    """Maps `low` to -1 and `high` to 1."""
-
-    low: float
-    high: float
-    eight_bit: bool = False
-    noise_limit: float = 0.0  # in the network's units; noisier slices are blurred. 0 for none
-    soft_tissue: tuple[float, float] = (-0.9, 0.9)  # in the network's units: where that noise is measured
-
-    def apply(self, values: np.ndarray, limit: float = 1.0) -> np.ndarray:
-        """A new float32 array, clipped to plus and minus `limit`."""
-        scaled = np.subtract(values, self.low, dtype=np.float32, order="C")
-        if self.eight_bit:
-            scaled = np.floor(scaled * np.float32(256 / (self.high - self.low)))
-        scaled *= 2 / (255 if self.eight_bit else self.high - self.low)
-        scaled -= 1
-        return scaled.clip(-limit, limit, out=scaled)
-
-    def invert(self, levels: np.ndarray) -> np.ndarray:
-        """The values that `apply` maps to `levels`."""
-        return self.low + (levels + 1) * ((self.high - self.low) / 2)
+def network_slices(scan: Calibration, scale: IntensityScale, grid: SliceGrid, weight: np.ndarray) -> np.ndarray:
+    """The `scan` on the `grid`, as a network's input or as the target that it learns: -1 where `weight` is 0."""
+    window = scan_window(scale, scan)
+    slices = grid.resampled(window, scan.view.voxels)
+    if grid.settings.cupping and scale is IntensityScale.CT_FULL:
+        cupping = replace(grid, head=scan.head).from_coarse(cupping_hu(scan))
+        for plane, excess in zip(slices, cupping, strict=True):
+            hu = window.to_values(plane)
+            plane[:] = window.to_levels(hu - excess * (hu < scan.ceiling - CLIPPED_HU))
+    if scale in (IntensityScale.CT_CENTRED, IntensityScale.CT_FULL):
+        low, high = scale.window.to_levels(np.array(SOFT_TISSUE_HU)).tolist()
+        slices = calmed(slices, (weight > 0.99) & (slices > low) & (slices < high), CT_NOISE_HU * scale.window.slope)
+    return (slices.clip(-1, 1, out=slices) + 1) * weight - 1
 
 
-@dataclass(frozen=True)
-class CompandedWindow(Window):
-    """Maps `low` to -1 and `high` to 1 along the curve of `companding`, whose range they must span."""
-
-    def apply(self, values: np.ndarray, limit: float = 1.0) -> np.ndarray:
-        """A new float32 array from -1 to 1, whatever the `limit`: the curve has left room for noise."""
-        knees = np.subtract(values, self._centre, dtype=np.float32, order="C")
-        knees.clip(self.low - self._centre, self.high - self._centre, out=knees)
-        knees *= 1 / companding.KNEE_HU
-        # asinh, written out because numpy vectorises its own only on processors with AVX-512.
-        levels = np.square(knees)
-        levels += 1
-        np.sqrt(levels, out=levels)
-        levels += knees
-        np.log(levels, out=levels)
-        levels *= companding.GAIN
-        levels += companding.BRAIN_LEVEL
-        return levels
-
-    def invert(self, levels: np.ndarray) -> np.ndarray:
-        return self._centre + companding.KNEE_HU * np.sinh((levels - companding.BRAIN_LEVEL) / companding.GAIN)
-
-    @property
-    def _centre(self) -> float:
-        return self.low + BRAIN_HU - companding.LOWEST_HU
+def scan_window(scale: IntensityScale, scan: Calibration) -> Window:
+    """The window that `scale` gives this `scan`."""
+    match scale:
+        case IntensityScale.CT_FULL:
+            offset = scan.level - BRAIN_HU
+            return CompandedWindow(scale.window.low + offset, scale.window.high + offset, brain=scan.level)
+        case IntensityScale.CT_CENTRED:
+            return _centred_window(scan.level)
+        case IntensityScale.MR_MEDIAN:
+            return Window(0, MR_WINDOW * scan.level)
+        case IntensityScale.SIMPLE_8BIT:
+            return Window(0, 2**16, eight_bit=True)
+        case IntensityScale.ADAPTIVE_8BIT:
+            return Window(0, float(sitk.GetArrayViewFromImage(scan.image).max()), eight_bit=True)
+    return scale.window
 
 
-def source_window(scale: str, scan: Calibration) -> Window:
-    """The window that `scale` gives this `scan`, as a network's input or as the target that it learns."""
-    if scale == "ct-hu":
-        return Window(*CT_RANGE_HU)
-    if scale == "ct-full":
-        return _full_window(scan.level - BRAIN_HU)
-    if scale == "ct-window":
-        return Window(0, CT_WINDOW_HU)
-    if scale == "ct-centred":
-        return _centred_window(scan.level)
-    if scale == "simple-8bit":
-        return Window(0, 2**16, eight_bit=True)
-    if scale == "adaptive-8bit":
-        return Window(0, float(sitk.GetArrayViewFromImage(scan.image).max()), eight_bit=True)
-    return Window(0, MR_WINDOW * scan.level)
-
-
-def air_of(scale: str) -> float:
-    """What air reads in a synthetic image whose target scale is `scale`. In a windowed CT it is 0, as in MR."""
-    return CT.air if scale in ("ct-hu", "ct-full") else MR.air
-
-
-def final_values(scale: str, output: np.ndarray, weight: np.ndarray) -> np.ndarray:
+def final_values(scale: IntensityScale, output: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """A network's image `output` on the target `scale`, in HU or MR units; air where the head's `weight` is 0."""
-    air = air_of(scale)
-    return (_target_window(scale, output, weight).invert(output.clip(-1, 1)) - air) * weight + air
+    return (_target_window(scale, output, weight).to_values(output.clip(-1, 1)) - scale.air) * weight + scale.air
 
 
-def final_errors(scale: str, output: np.ndarray, weight: np.ndarray, error: np.ndarray) -> np.ndarray:
+def final_errors(scale: IntensityScale, output: np.ndarray, weight: np.ndarray, error: np.ndarray) -> np.ndarray:
     """The network's expected `error` of `output`, in the unit of `final_values`. An `error` of -1 stands for none."""
     window = _target_window(scale, output, weight)
     return (error.clip(-1, 1) + 1) * ((window.high - window.low) / 2) * weight
@@ -108,15 +74,11 @@ def tissue_share(hu: np.ndarray) -> np.ndarray:
     return np.clip((hu - AIR_HU[0]) / (AIR_HU[1] - AIR_HU[0]), 0, 1)
 
 
-def _target_window(scale: str, output: np.ndarray, weight: np.ndarray) -> Window:
-    if scale == "ct-hu":
-        return Window(*CT_RANGE_HU)
-    if scale == "ct-full":  # the reverse generator of a model that takes it
-        return _full_window(0)
-    if scale.startswith("ct"):
-        return Window(0, CT_WINDOW_HU)
-    if scale == "mr-median":
-        return Window(0, MR_WINDOW * MR_UNIT)
+def _target_window(scale: IntensityScale, output: np.ndarray, weight: np.ndarray) -> Window:
+    if scale.in_hounsfield_units or scale.is_windowed_ct:
+        return scale.window
+    if scale is IntensityScale.MR_MEDIAN:
+        return replace(scale.window, high=MR_WINDOW * MR_UNIT)
     # The 8-bit scales keep the scanner's arbitrary unit, so the result's own median sets the scale.
     return Window(0, MR_UNIT / max((float(np.median(output[weight > 0.5])) + 1) / 2, 1 / 255))
 
@@ -126,16 +88,14 @@ def _centred_window(level: float) -> Window:
 
     Those leave water at 0, so a gain corrects them. A brain beyond their range is due to an offset.
     """
-    noise_limit = 2 * CT_NOISE_HU / CT_WINDOW_HU
     if BRAIN_HU_RANGE[0] <= level <= BRAIN_HU_RANGE[1]:
-        return Window(0, CT_WINDOW_HU * level / BRAIN_HU, noise_limit=noise_limit)
-    return Window(level - BRAIN_HU, level - BRAIN_HU + CT_WINDOW_HU, noise_limit=noise_limit)
+        return Window(0, CT_WINDOW_HU * level / BRAIN_HU)
+    return Window(level - BRAIN_HU, level - BRAIN_HU + CT_WINDOW_HU)
 
 
-def _full_window(offset: float) -> Window:
-    """The ct-full scale for a scan that reads `offset` too high."""
-    low, high = CompandedWindow(companding.LOWEST_HU, companding.HIGHEST_HU).apply(np.array(SOFT_TISSUE_HU)).tolist()
-    noise_limit = CT_NOISE_HU * companding.GAIN / companding.KNEE_HU
-    return CompandedWindow(
-        companding.LOWEST_HU + offset, companding.HIGHEST_HU + offset, noise_limit=noise_limit, soft_tissue=(low, high)
-    )
+def source_window(scale: str, scan: Calibration):  # type: ignore[no-untyped-def]
+    return lambda grid, weight: network_slices(scan, IntensityScale(scale), grid, weight)
+
+
+def air_of(scale: IntensityScale) -> float:
+    return scale.air

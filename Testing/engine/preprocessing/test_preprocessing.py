@@ -1,16 +1,17 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
 from mrsynth.calibration import calibrate
 from mrsynth.calibration.morphology import grow, solid
-from mrsynth.core import companding
+from mrsynth.core.scales import IntensityScale, Window
 from mrsynth.models.description import Preprocessing
 from mrsynth.preprocessing.grid import SliceGrid
-from mrsynth.preprocessing.intensity import Window, air_of, final_errors, final_values, source_window
+from mrsynth.preprocessing.intensity import final_errors, final_values, network_slices, scan_window
 from mrsynth.volumes.axial import AxialView
 from Testing.support.models import phantom_image, with_voxels
 
@@ -20,7 +21,7 @@ orientations = st.tuples(st.permutations(["LR", "PA", "SI"]), st.tuples(*[st.int
 
 
 def window_of(image, scale):
-    return source_window(scale, calibrate(image))
+    return scan_window(IntensityScale(scale), calibrate(image))
 
 
 @given(orientations, st.tuples(*[st.integers(1, 6)] * 3))
@@ -80,8 +81,8 @@ def test_the_mr_scale_ignores_the_scanners_gain(gain):
     louder = with_voxels(image, voxels * gain)
 
     np.testing.assert_allclose(
-        window_of(louder, "mr-median").apply(voxels * gain),
-        window_of(image, "mr-median").apply(voxels),
+        window_of(louder, "mr-median").to_levels(voxels * gain),
+        window_of(image, "mr-median").to_levels(voxels),
         atol=1e-3,
     )
 
@@ -89,14 +90,14 @@ def test_the_mr_scale_ignores_the_scanners_gain(gain):
 @given(st.integers(-5, 8))
 def test_the_centred_ct_scale_puts_brain_at_one_level(offset):
     image = phantom_image("ct", (6, 64, 56), (20.0, 3.6, 3.6))
-    levels = [window_of(image + shift, "ct-centred").apply(np.array([33.0 + shift])) for shift in (0, offset)]
+    levels = [window_of(image + shift, "ct-centred").to_levels(np.array([33.0 + shift])) for shift in (0, offset)]
 
     assert levels[1] == pytest.approx(levels[0], abs=0.01)
 
 
 @given(st.integers(0, 2**16 - 1))
 def test_the_simple_conversion_is_integer_division_by_256(value):
-    scaled = Window(0, 2**16, eight_bit=True).apply(np.array([value], np.uint16))
+    scaled = Window(0, 2**16, eight_bit=True).to_levels(np.float32([value]))
 
     assert (scaled[0] + 1) * 127.5 == pytest.approx(value // 256, abs=1e-3)
 
@@ -112,17 +113,26 @@ def test_the_adaptive_conversion_takes_the_true_maximum():
 def test_the_full_ct_scale_follows_the_curve_from_the_patients_own_brain(offset):
     scan = calibrate(phantom_image("ct", (6, 64, 56), (20.0, 3.6, 3.6)) + offset)
     hu = np.linspace(-1100, 3200, 431)
-    knees = (hu.clip(companding.LOWEST_HU, companding.HIGHEST_HU) - companding.BRAIN_HU) / companding.KNEE_HU
+    curve = np.arcsinh((hu.clip(-1000, 3071) - 33) / 50)
 
-    levels = source_window("ct-full", scan).apply(hu + scan.level - companding.BRAIN_HU)
+    levels = scan_window(IntensityScale.CT_FULL, scan).to_levels(hu + scan.level - 33)
 
-    np.testing.assert_allclose(levels, companding.BRAIN_LEVEL + companding.GAIN * np.arcsinh(knees), atol=1e-4)
+    np.testing.assert_allclose(levels, 2 * (curve - curve[0]) / (curve[-1] - curve[0]) - 1, atol=1e-4)
+
+
+@given(st.sampled_from(IntensityScale), st.lists(st.floats(-1, 1, width=32), min_size=1))
+def test_a_scale_is_the_same_for_arrays_and_tensors_and_comes_back(scale, levels):
+    values = scale.window.to_values(np.float32(levels))
+
+    np.testing.assert_allclose(scale.window.to_values(torch.tensor(levels)), values, rtol=1e-4, atol=1e-3)
+    for back in (scale.window.to_levels(values), scale.window.to_levels(torch.tensor(values))):
+        np.testing.assert_allclose(back, levels, atol=1e-4)
 
 
 def slices_of(image, scale):
     scan = calibrate(image)
     grid = SliceGrid.around(scan.view, scan.head, Preprocessing(pixel_mm=1.8, size=128))
-    return grid, grid.sample(source_window(scale, scan), grid.head_weight())
+    return grid, network_slices(scan, IntensityScale(scale), grid, grid.head_weight())
 
 
 @pytest.mark.parametrize("scale", ["ct-centred", "ct-full"])
@@ -142,8 +152,10 @@ def test_the_hu_scale_comes_back_as_hu_with_air_around():
     grid, slices = slices_of(image, "ct-hu")
     weight = grid.head_weight()
 
-    back = grid.put_back(final_values("ct-hu", slices, weight), air_of("ct-hu"))
+    back = grid.put_back(final_values(IntensityScale.CT_HU, slices, weight), IntensityScale.CT_HU.air)
 
     assert np.abs(back - hu)[hu > -500].max() < 0.1
     assert back[:, 0].max() == back.min() == -1000
-    assert final_errors("ct-hu", slices, weight, np.full_like(slices, -0.99)).max() == pytest.approx(20, abs=0.01)
+    assert final_errors(IntensityScale.CT_HU, slices, weight, np.full_like(slices, -0.99)).max() == pytest.approx(
+        20, abs=0.01
+    )

@@ -10,20 +10,21 @@ from hypothesis import strategies as st
 
 from mrsynth.calibration import calibrate
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.scales import IntensityScale
 from mrsynth.models.description import Description, Preprocessing, ScaledContrast
-from mrsynth.preprocessing.intensity import source_window
 from mrsynth.training.data.slicing import slice_case
 from mrsynth.training.objectives.augmentation import warped_crops
-from mrsynth.training.objectives.examples import RealExamples, SimulatedExamples, to_levels, to_values
+from mrsynth.training.objectives.examples import RealExamples, SimulatedExamples
 from mrsynth.training.recipe import load_recipe
 from mrsynth.training.simulation import disease, heads, levels, scanner
 from mrsynth.training.simulation.label_maps import label_stacks
-from mrsynth.training.simulation.levels import CONTRASTS, LEVELS, Draws, look
+from mrsynth.training.simulation.levels import CONTRASTS, LEVELS, Draws, graded_look, level, look
 from mrsynth.training.simulation.projection import streak_fields
 from mrsynth.training.simulation.random_fields import RandomFields, middle
 from Testing.support.label_phantom import label_phantom
 from Testing.support.models import phantom_image
 
+MR = IntensityScale.MR_MEDIAN
 SETTINGS = Preprocessing(pixel_mm=2.4, size=96, neighbours=1)
 FINDINGS = (
     "mass",
@@ -56,7 +57,7 @@ def scans():
 def batches(scans):
     """One slice of the phantom many times over: from its MR, and from its label map."""
     mr = {contrast: scans[contrast] for contrast in ("t1", "flair", "t2")}
-    real = slice_case(mr, dict.fromkeys(mr, "mr-median"), SETTINGS, simulated=True).channels
+    real = slice_case(mr, dict.fromkeys(mr, MR), SETTINGS, simulated=True).channels
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(LEVELS, "labels.thicknesses", (5,))
         (drawn,) = label_stacks(*label_phantom(), SETTINGS, seed=0)
@@ -69,7 +70,7 @@ def healthy(batches, pool="labels"):
     if pool == "labels":
         maps, mr = heads.from_label_maps(maps, CONTRASTS, SETTINGS.pixel_mm)
     else:
-        maps |= {name: to_values(maps[name], "mr-median") for name in ("t1", "t2")}
+        maps |= {name: MR.window.to_values(maps[name]) for name in ("t1", "t2")}
         maps, mr = heads.from_mr(maps, CONTRASTS, SETTINGS.pixel_mm)
     draws = Draws(maps["inside"], SETTINGS.pixel_mm)
     return heads.healthy_heads(maps, mr, draws), draws
@@ -111,10 +112,50 @@ def test_every_finding_shows_in_the_ct_and_in_every_contrast(batches, monkeypatc
         assert (after.mr[contrast] - before.mr[contrast])[changed].abs().median() > 0.15
 
 
-@pytest.mark.parametrize("name", ["early_oedema", "late_oedema", "mass", "blood", "fresh_collection", "old_blood"])
-def test_no_finding_looks_like_grey_or_white_matter_or_bone(name):
-    for tissue in ("white", "cortex", "compact_bone"):
-        assert min(abs(look(name)[contrast] - look(tissue)[contrast]) for contrast in CONTRASTS) > 0.11
+@pytest.mark.parametrize(
+    ("kind", "values", "ways"), [("dense", (38, 90), (-1, 1, 1)), ("lucent", (0.28, 1), (1, -1, 1))]
+)
+def test_a_findings_look_moves_away_from_white_matter_with_its_density_and_never_back(kind, values, ways):
+    looks = graded_look(torch.linspace(*values, 50), kind)
+
+    for contrast, way in zip(CONTRASTS, ways, strict=True):
+        away = way * (looks[contrast] - look("white")[contrast])
+        assert away[0] > 0 and away[-1] > 0.6 and (away.diff() >= 0).all()
+
+
+def test_fresh_blood_under_the_skull_does_not_melt_into_bone_or_brain_on_t2():
+    assert look("compact_bone")["t2"] + 0.25 < level("collection.least_t2") < look("white")["t2"] - 0.25
+
+
+def test_the_scalp_is_the_same_whether_or_not_the_flair_suppressed_fat(batches):
+    scalp = middle(batches["paired"]["inside"]) < -3
+    suppressed = batches["paired"] | {"clean_flair": batches["paired"]["clean_flair"] * (~scalp + 0.2 * scalp)}
+
+    flairs = [healthy({"paired": one}, "paired")[0].mr["flair"][scalp] for one in (batches["paired"], suppressed)]
+
+    assert torch.equal(*flairs) and flairs[0].max() > 0.8
+
+
+def test_cloth_on_the_skin_shows_in_the_ct_and_not_in_the_mr(batches, monkeypatch):
+    made = []
+    for chance in (0.0, 1.0):
+        monkeypatch.setitem(LEVELS, "cloth.chance", (chance,))
+        torch.manual_seed(0)
+        made.append(SimulatedExamples(description(), crop=96, scans=1, with_labels=True)(batches))
+
+    cloth = (middle(made[0].sources) == -1) & (middle(made[1].sources) > -0.95)
+    assert cloth.sum() > 500
+    assert made[1].targets[:, :1][cloth].quantile(0.95) == -1
+
+
+def test_drawn_lesions_can_be_left_out(scans, batches):
+    model = description(targets="t2")
+    pair = slice_case({name: scans[name] for name in ("ct", "t2")}, model.scales, SETTINGS).channels
+
+    guessed = [RealExamples(model, 64, 1, on)({"paired": repeated(pair, 12)}).guessed.max() for on in (True, False)]
+
+    assert guessed == [1, 0]
+    assert SimulatedExamples(description(), 64, 1, True, drawn_lesions=False)(batches).targets.isfinite().all()
 
 
 def test_metal_streaks_reach_the_ct_and_the_expected_error_but_not_the_mr(batches, monkeypatch):
@@ -183,19 +224,9 @@ def test_every_row_of_the_table_is_used_and_has_a_unit_and_a_source():
     assert len(rows) == len(LEVELS)
     for row in rows:
         group, _, key = row["name"].partition(".")
+        group = group.rstrip("_0123456789")  # of a graded look
         assert f'"{row["name"]}"' in code or (f'"{group}"' in code and f'}}.{key}"' in code) or f'"{group}.{{' in code
         assert row["unit"] and row["meaning"] and re.search(rf"^    {row['source']} ", levels.__doc__, re.MULTILINE)
-
-
-@pytest.mark.parametrize("scale", ["ct-full", "ct-hu", "ct-window"])
-def test_training_and_synthesis_agree_on_the_ct_scales(scans, scale):
-    hu = np.array([-1000, -90, 5, 33, 70, 400, 2900], np.float32)
-    offset = scans["ct"].level - 33 if scale == "ct-full" else 0
-
-    wanted = source_window(scale, scans["ct"]).apply(hu + offset)
-
-    np.testing.assert_allclose(to_levels(torch.tensor(hu), scale), wanted, atol=1e-4)
-    np.testing.assert_allclose(to_levels(to_values(torch.tensor(wanted), scale), scale), wanted, atol=1e-4)
 
 
 def test_two_scans_of_a_head_share_their_targets_but_not_their_noise(batches):
@@ -206,10 +237,8 @@ def test_two_scans_of_a_head_share_their_targets_but_not_their_noise(batches):
     assert 0.005 < torch.sub(*middle(examples.sources).chunk(2)).abs().mean() < 0.05
 
 
-@pytest.mark.parametrize(
-    ("findings", "name"), [(("mass", "nodule", "small_bleed"), "blood"), (("collection",), "fresh_collection")]
-)
-def test_real_ct_pairs_are_given_lesions_in_both_scans(scans, monkeypatch, findings, name):
+@pytest.mark.parametrize(("findings", "expected"), [(("mass", "nodule", "small_bleed"), 0.25), (("collection",), 0.55)])
+def test_real_ct_pairs_are_given_lesions_in_both_scans(scans, monkeypatch, findings, expected):
     for row in CHANCES:
         monkeypatch.setitem(LEVELS, row, (float(row.removesuffix(".chance") in findings),))
     model = description(targets="t2")
@@ -218,10 +247,10 @@ def test_real_ct_pairs_are_given_lesions_in_both_scans(scans, monkeypatch, findi
 
     examples = RealExamples(model, crop=64, scans=1)({"paired": repeated(pair, 12, 64)})
 
-    hu, t2 = to_values(middle(examples.sources), "ct-full"), to_values(examples.targets, "mr-median")
+    hu, t2 = IntensityScale.CT_FULL.window.to_values(middle(examples.sources)), MR.window.to_values(examples.targets)
     blood = (examples.guessed == 1) & (hu > 60) & (hu < 90)
     assert blood.sum() > 100
-    assert t2[blood].median() == pytest.approx(look(name)["t2"], abs=0.05)
+    assert t2[blood].median() == pytest.approx(expected, abs=0.05)
 
 
 def test_several_sources_lie_side_by_side_and_only_neighbours_are_ever_blanked():

@@ -1,21 +1,20 @@
 """The inserted-lesion test: does a model keep a finding, leave the rest alone, and invent none from noise?"""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
 from mrsynth.calibration import Calibration, calibrate
+from mrsynth.calibration.head import Head
 from mrsynth.calibration.morphology import IN_PLANE
 from mrsynth.core.contrasts import Contrast
+from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation.lesion_test.insertions import Inserter, even_tissue
+from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.axial import AxialView
-
-if TYPE_CHECKING:
-    from mrsynth.synthesis.synthesizer import Synthesizer
 
 DIAMETERS_MM = (5, 10, 20)
 FAR_MM = 20.0  # from the lesion's surface
@@ -75,15 +74,18 @@ class LesionFigures:
 
 
 def lesion_test(
-    synthesizer: "Synthesizer", image: sitk.Image, seed: int = 0, further: Mapping[str, sitk.Image] | None = None
+    synthesizer: Synthesizer,
+    image: sitk.Image | Calibration,
+    seed: int = 0,
+    further: Mapping[str, sitk.Image] | None = None,
 ) -> LesionFigures:
     """The figures of `lesion_tests` for the synthesizer's chosen target."""
     return lesion_tests(synthesizer, image, seed, further, (synthesizer.target,))[synthesizer.target]
 
 
 def lesion_tests(
-    synthesizer: "Synthesizer",
-    image: sitk.Image,
+    synthesizer: Synthesizer,
+    image: sitk.Image | Calibration,
     seed: int = 0,
     further: Mapping[str, sitk.Image] | None = None,
     targets: tuple[Contrast, ...] = (),
@@ -92,40 +94,50 @@ def lesion_tests(
 
     Args:
         synthesizer: The model to test.
-        image: A scan of its first source.
+        image: A scan of its first source, or its calibration if that is at hand.
         seed: Chooses the sites and the noise.
-        further: The same patient's scans of its other sources, by contrast. Nothing is inserted into them.
-        targets: Which of its targets to measure; by default all.
+        further: The same patient's scans of its other sources, by contrast, on the grid of the first. Nothing is
+            inserted into them.
+        targets: Which of its MR targets to measure; by default all.
     """
-    source, targets = synthesizer.description.source, targets or synthesizer.description.target_contrasts
-    whole, random = calibrate(image, source.modality), np.random.default_rng(seed)
+    source = synthesizer.description.source
+    targets = tuple(one for one in targets or synthesizer.description.target_contrasts if not one.is_ct)
+    if not targets:
+        raise MRSynthError("The lesion test is for synthetic MR: its figures are shares of the brain's signal.")
+    whole = image if isinstance(image, Calibration) else calibrate(image, source.modality)
+    random = np.random.default_rng(seed)
     slab = _middle_slab(whole)
     scan = calibrate(slab(whole.image), source.modality)
-    others = {}
-    if further:
-        from mrsynth.registration.resampling import onto_grid
+    others = {name: slab(one) for name, one in (further or {}).items()}
 
-        others = {name: slab(onto_grid(one, whole.image, "rigid", force=True)) for name, one in further.items()}
-
-    def synthesize(voxels: np.ndarray) -> np.ndarray:
-        changed = scan.view.restore(voxels.astype(np.float32))
+    def synthesize(voxels: np.ndarray, calibrate_again: bool) -> np.ndarray:
+        image = scan.view.restore(voxels.astype(np.float32))
+        changed = image if calibrate_again else _with_view(scan, AxialView.of(image))
         results = synthesizer.all_targets(changed, others, targets=targets, force=True, registration="none")
         return np.stack([AxialView.of(result.image).voxels.copy() for result in results.values()])
 
     return dict(zip(targets, _measure(Inserter(scan, random), source, synthesize, random), strict=True))
 
 
+def _with_view(scan: Calibration, view: AxialView) -> Calibration:
+    """The same head and levels, with other voxels."""
+    return replace(scan, view=view, head=replace(scan.head, voxels=Head.unknown(view).voxels))
+
+
 def _measure(
-    inserter: Inserter, source: Contrast, synthesize: Callable[[np.ndarray], np.ndarray], random: np.random.Generator
+    inserter: Inserter,
+    source: Contrast,
+    synthesize: Callable[[np.ndarray, bool], np.ndarray],
+    random: np.random.Generator,
 ) -> list[LesionFigures]:
     """`synthesize` gives (target, slice, row, column), and so each figure has an entry for each target."""
     steps = CT_STEPS if source.is_ct else T2_STEPS if source == "t2" else OTHER_MR_STEPS
     unit = 1.0 if source.is_ct else inserter.scan.level
-    plain = synthesize(inserter.voxels)
+    plain = synthesize(inserter.voxels, False)
     scale = 100 / np.median(plain[:, inserter.interior], axis=1).clip(1e-6)[:, None, None, None]
 
-    def change(voxels: np.ndarray) -> np.ndarray:
-        return (synthesize(voxels) - plain) * scale
+    def change(voxels: np.ndarray, is_large: bool = False) -> np.ndarray:
+        return (synthesize(voxels, is_large) - plain) * scale
 
     contrast, far_change = {}, np.zeros(len(plain))
     for kind, step in (("low", steps.low), ("high", steps.high)):
@@ -137,7 +149,9 @@ def _measure(
                 far_change = np.maximum(far_change, np.abs(changes[:, far]).mean(axis=1))
     findings, streak = {}, None
     if source.is_ct:
-        findings = {name: change(one.voxels)[:, one.core].mean(axis=1) for name, one in inserter.ct_findings()}
+        for name, one in inserter.ct_findings():
+            if one.core.any():
+                findings[name] = change(one.voxels, one.is_large)[:, one.core].mean(axis=1)
         band = inserter.metal_streak()
         streak = np.abs(change(band.voxels)[:, band.core]).mean(axis=1)
     noise = ndimage.gaussian_filter(

@@ -11,11 +11,14 @@ from mrsynth.calibration import Calibration
 from mrsynth.calibration.morphology import grow
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.scales import BRAIN_HU
 
 SITE_DEPTH_MM = 28.0  # below the skin, so that the largest lesion lies within the brain
 SITES_APART_MM = 35.0
 BONE_HU, BLOOD_HU, CALCIUM_HU, METAL_HU = 150.0, 65.0, 300.0, 3071.0
 SUBDURAL_MM, SUBDURAL_LENGTH_MM = 4.0, 70.0
+CLOTS_HU, CLOT_MM, OEDEMA_MM, OEDEMA_HU = (50, 55, 60), 26.0, 8.0, -10.0
+INFARCT_HU, FLUID_BELOW_HU, MIDLINE_MM = -9.0, 12.0, 4.0
 STREAK_HU, STREAK_WIDTH_MM = -14.0, 2.2
 
 
@@ -25,6 +28,7 @@ class Inserted:
 
     voxels: np.ndarray
     core: np.ndarray
+    is_large: bool = False  # it could mislead the scan's calibration
 
 
 def even_tissue(scan: Calibration) -> np.ndarray:
@@ -70,9 +74,11 @@ class Inserter:
                 f"{name}, {diameter_mm} mm",
                 Inserted(self.voxels + (hu - self.voxels) * share, share >= 0.9 * share.max()),
             )
+        for hu in CLOTS_HU:
+            yield f"clot of {hu} HU in oedema, {CLOT_MM:.0f} mm", self._clot(hu)
+        yield "infarct of a hemisphere", self._infarct()
         bone = self.voxels >= min(BONE_HU, self.scan.ceiling)
-        if (subdural := self._subdural(bone)).core.any():
-            yield f"subdural blood, {SUBDURAL_MM:.0f} mm", subdural
+        yield f"subdural blood, {SUBDURAL_MM:.0f} mm", self._subdural(bone)
 
     def metal_streak(self) -> Inserted:
         """A dark band through the first site, between two pins in the skull."""
@@ -82,10 +88,32 @@ class Inserter:
         pins = (band > 0.5) & (self.voxels > BONE_HU)
         return Inserted(np.where(pins, METAL_HU, self.voxels + STREAK_HU * band), (band > 0.7) & self.even)
 
+    @cached_property
+    def _brain(self) -> np.ndarray:
+        return self._fine(self.scan.brain)
+
+    @cached_property
+    def _centre(self) -> list[float]:
+        """The row and column of the head's middle, in mm."""
+        return [np.broadcast_to(axis, self.voxels.shape)[self.interior].mean() for axis in (self._rows, self._columns)]
+
+    def _clot(self, hu: float) -> Inserted:
+        """`hu` holds where the brain reads BRAIN_HU. The scan's own noise stays."""
+        clot, swollen = (self._sphere(CLOT_MM / 2 + mm) * self._brain for mm in (0, OEDEMA_MM))
+        smooth = ndimage.gaussian_filter(self.voxels.astype(np.float32), 1.5 / np.array(self.spacing[1:]), axes=(1, 2))
+        step = (hu - BRAIN_HU + self.scan.level - smooth).clip(0) * clot + OEDEMA_HU * (swollen - clot)
+        return Inserted(self.voxels + step, self._sphere(CLOT_MM / 3) * self._brain > 0.5)
+
+    def _infarct(self) -> Inserted:
+        """All the tissue of the patient's left side."""
+        tissue = self._fine(self.scan.head.calm_voxels > self.scan.level - FLUID_BELOW_HU)
+        where = self._brain & tissue & (self._columns > self._centre[1] + MIDLINE_MM)
+        share = ndimage.gaussian_filter(where.astype(np.float32), 1.5 / np.array(self.spacing[1:]), axes=(1, 2))
+        return Inserted(self.voxels + INFARCT_HU * share, share > 0.9, is_large=True)
+
     def _subdural(self, bone: np.ndarray) -> Inserted:
         """Under the skull of the patient's right side."""
-        brain = self._fine(self.scan.brain)
-        centre = [np.broadcast_to(axis, brain.shape)[self.interior].mean() for axis in (self._rows, self._columns)]
+        brain, centre = self._brain, self._centre
         side = (np.abs(self._rows - centre[0]) < SUBDURAL_LENGTH_MM / 2) & (self._columns < centre[1])
         cavity = grow(brain, round(SUBDURAL_MM / self.spacing[1])) & ~bone & side
         depth_mm = np.full(bone.shape, np.inf)

@@ -10,7 +10,7 @@ from torch.nn import functional
 from mrsynth.training.simulation.levels import Draws, edge
 from mrsynth.training.simulation.random_fields import RandomFields, middle, ramp
 
-LONE_SLICES = 0.2  # the share of samples that are shown without their neighbours
+LONE_SLICES = 0.25  # the share of samples that are shown without their neighbours
 
 
 def warped_crops(

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mrsynth.core.companding import BRAIN_HU, BRAIN_LEVEL, GAIN, KNEE_HU
 from mrsynth.core.contrasts import CT
-from mrsynth.core.windows import CT_WINDOW_HU, MR_WINDOW
-from mrsynth.models.description import CT_RANGE_HU, Description, ScaledContrast
+from mrsynth.core.scales import CT_WINDOW_HU, IntensityScale
+from mrsynth.models.description import Description, ScaledContrast
 from mrsynth.training.objectives.augmentation import vary_mr, warped_crops, with_faulty_neighbours
 from mrsynth.training.simulation import disease, heads, scanner
 from mrsynth.training.simulation.levels import CONTRASTS, Draws, edge, level
@@ -36,25 +35,40 @@ class RealExamples:
         description: The model that learns from them.
         crop: Their side, in pixels.
         scans: How often each head is shown, each time with another scanner's faults.
+        drawn_lesions: Whether to draw disease where the contrasts allow it.
     """
 
     description: Description
     crop: int
     scans: int
+    drawn_lesions: bool = True
 
     @property
     def pools(self) -> dict[str, tuple[str, ...]]:
         return {PAIRED: tuple(self.description.scales)}
 
+    @property
+    def draws_lesions(self) -> bool:
+        return self.drawn_lesions and (self._is_ct_to_mr or self._is_mr_to_mr)
+
+    @property
+    def _is_ct_to_mr(self) -> bool:
+        model = self.description
+        return model.source.is_ct and not model.sources[1:] and set(model.target_contrasts) <= set(CONTRASTS)
+
+    @property
+    def _is_mr_to_mr(self) -> bool:
+        return {"t1", "t2"} <= set(self.description.scales) <= set(CONTRASTS)
+
     def __call__(self, batches: Mapping[str, Mapping[str, Tensor]]) -> Examples:
         model, pixel_mm = self.description, self.description.preprocessing.pixel_mm
         crops = warped_crops({name: batches[PAIRED][name] for name in model.scales}, model.scales, self.crop, pixel_mm)
-        scans = {name: to_values(crops[name], scale) for name, scale in model.scales.items()}
+        scans = {name: scale.window.to_values(crops[name]) for name, scale in model.scales.items()}
         scans, weights, guessed = self._with_disease(scans, Draws(crops[model.source], pixel_mm))
         scans = {name: stacks.repeat(self.scans, 1, 1, 1) for name, stacks in scans.items()}
         draws = Draws(scans[model.source], pixel_mm)
-        sources = [to_levels(_rescanned(scans[one.contrast], one, draws), one.scale) for one in model.sources]
-        targets = torch.cat([to_levels(middle(scans[one.contrast]), one.scale) for one in model.targets], dim=1)
+        sources = [one.scale.window.to_levels(_rescanned(scans[one.contrast], one, draws)) for one in model.sources]
+        targets = torch.cat([one.scale.window.to_levels(middle(scans[one.contrast])) for one in model.targets], dim=1)
         weights, guessed = (values.repeat(self.scans, 1, 1, 1) for values in (weights, guessed))
         return Examples(torch.cat(with_faulty_neighbours(sources, draws), dim=1), targets, weights, guessed)
 
@@ -62,7 +76,7 @@ class RealExamples:
         """The scans, and their examples' `weights` and `guessed`."""
         model = self.description
         even = torch.ones_like(middle(scans[model.source]))
-        if model.source.is_ct and not model.sources[1:] and set(model.target_contrasts) <= set(CONTRASTS):
+        if self.drawn_lesions and self._is_ct_to_mr:
             hu, mr = scans[model.source], {str(name): middle(scans[name]) for name in model.target_contrasts}
             drawn = heads.SimulatedHeads(hu, mr, heads.brain_maps(hu, draws))
             disease.add_brain_lesions(drawn, draws)
@@ -71,10 +85,12 @@ class RealExamples:
             drawn.hu = mix(drawn.hu, CT.air, drawn.maps["air"])
             weights = even + level("loss.findings") * drawn.guessed + level("loss.slight") * drawn.slight
             return drawn.mr | {model.source: drawn.hu}, weights, drawn.guessed
-        if not {"t1", "t2"} <= set(scans) <= set(CONTRASTS):
+        if not self._is_mr_to_mr:
             return scans, even, 0 * even
         found = disease.find_mr_lesions(middle(scans["t1"]), middle(scans["t2"]), draws)
-        return disease.add_mr_lesions(scans, draws), even + level("mr_finding.weight") * found, 0 * even
+        if self.drawn_lesions:
+            scans = disease.add_mr_lesions(scans, draws)
+        return scans, even + level("mr_finding.weight") * found, 0 * even
 
 
 @dataclass(frozen=True)
@@ -85,6 +101,11 @@ class SimulatedExamples:
     crop: int
     scans: int
     with_labels: bool
+    drawn_lesions: bool = True
+
+    @property
+    def draws_lesions(self) -> bool:
+        return self.drawn_lesions
 
     @property
     def pools(self) -> dict[str, tuple[str, ...]]:
@@ -99,56 +120,45 @@ class SimulatedExamples:
         )
         draws = Draws(maps["inside"], pixel_mm)
         drawn = heads.healthy_heads(maps, mr, draws)
-        disease.add_disease(drawn, draws)
-        hu = scanner.ideal_ct(drawn, draws)
+        maps["metal_streaks"] = torch.zeros_like(drawn.hu)
+        if self.drawn_lesions:
+            disease.add_disease(drawn, draws)
+        cloth, cloth_hu = scanner.cloth_on_skin(maps["depth"], draws)
+        hu = torch.maximum(scanner.ideal_ct(drawn, draws), mix(CT.air, cloth_hu, cloth))
 
         def each_scan(stacks: Tensor) -> Tensor:
             return stacks.repeat(self.scans, 1, 1, 1)
 
-        hu, kept = each_scan(hu), each_scan(scanner.kept_region(maps, draws))
+        hu, kept = each_scan(hu), each_scan(scanner.kept_region(maps, cloth, draws))
         scan_draws = Draws(hu, pixel_mm)
         needed = {name: each_scan(maps[name]) for name in scanner.ARTEFACT_MAPS}
         hu, streaked = scanner.add_skull_artefacts(hu, needed, scan_draws)
         hu = scanner.as_stored(scanner.add_scanner_artefacts(hu, scan_draws), maps["depth"], draws, self.scans)
-        (source,) = with_faulty_neighbours([mix(-1.0, to_levels(hu, model.sources[0].scale), kept)], scan_draws)
-        images = each_scan(torch.cat([drawn.mr[name] for name in model.target_contrasts], dim=1)) * middle(kept)
+        levels = model.sources[0].scale.window.to_levels(hu)
+        (source,) = with_faulty_neighbours([mix(-1.0, levels, kept)], scan_draws)
+        images = torch.cat([drawn.mr[name] for name in model.target_contrasts], dim=1)
+        images = each_scan(images * edge(middle(maps["depth"]), "head.edge")) * middle(kept)
         weights = mix(level("loss.outside"), 1.0, edge(middle(needed["inside"]), "loss.edge"))
         guessed = torch.maximum(each_scan(drawn.guessed), streaked) * middle(kept)
         weights = weights + level("loss.findings") * guessed + level("loss.slight") * each_scan(drawn.slight)
-        return Examples(source, to_levels(images, model.targets[0].scale), weights, guessed)
+        return Examples(source, model.targets[0].scale.window.to_levels(images), weights, guessed)
 
     def _healthy(self, pool: str, batch: Mapping[str, Tensor]) -> tuple[heads.Maps, heads.Maps]:
         pixel_mm, contrasts = self.description.preprocessing.pixel_mm, self.description.target_contrasts
         targets = [name for name in self.pools[pool] if name.startswith(("clean_", "drawn_"))]
-        maps = {name: middle(batch[name]) if name in targets else batch[name] for name in self.pools[pool]}
+        chosen = _mostly_brain(middle(batch["inside"]))
+        maps = {name: (middle(batch[name]) if name in targets else batch[name])[chosen] for name in self.pools[pool]}
         maps = warped_crops(maps, (*targets, "fluid", "bone"), self.crop, pixel_mm, level(f"bulge.{pool}"))
         if pool == LABELS:
             return heads.from_label_maps(maps, contrasts, pixel_mm)
-        return heads.from_mr(
-            maps | {name: to_values(maps[name], "mr-median") for name in ("t1", "t2")}, contrasts, pixel_mm
-        )
+        in_medians = {name: IntensityScale.MR_MEDIAN.window.to_values(maps[name]) for name in ("t1", "t2")}
+        return heads.from_mr(maps | in_medians, contrasts, pixel_mm)
 
 
-def to_values(levels: Tensor, scale: str) -> Tensor:
-    """From the network's -1 to 1 to HU, or to medians of an MR head's interior."""
-    if scale == "ct-full":
-        return BRAIN_HU + KNEE_HU * torch.sinh((levels - BRAIN_LEVEL) / GAIN)
-    low, high = _span(scale)
-    return low + (levels + 1) * ((high - low) / 2)
-
-
-def to_levels(values: Tensor, scale: str) -> Tensor:
-    """The inverse of `to_values`, clipped to -1 and 1."""
-    if scale == "ct-full":
-        return (BRAIN_LEVEL + GAIN * torch.asinh((values - BRAIN_HU) / KNEE_HU)).clamp(-1, 1)
-    low, high = _span(scale)
-    return ((values - low) * (2 / (high - low)) - 1).clamp(-1, 1)
-
-
-def _span(scale: str) -> tuple[float, float]:
-    return {"ct-hu": CT_RANGE_HU, "ct-window": (0, CT_WINDOW_HU), "ct-centred": (0, CT_WINDOW_HU)}.get(
-        scale, (0, MR_WINDOW)
-    )
+def _mostly_brain(inside: Tensor) -> Tensor:
+    """The batch's indices, drawn again by how much brain each slice shows. Many show only the neck or the vertex."""
+    chances = (inside > 0).flatten(1).float().mean(1) + level("slices.least_brain")
+    return (chances / chances.new_empty(len(chances), len(chances)).exponential_()).argmax(1)
 
 
 def _rescanned(source: Tensor, kind: ScaledContrast, draws: Draws) -> Tensor:

@@ -38,6 +38,7 @@ class UNetObjective(Objective):
         misalignment_mm: How far real scans are out of line, which the expected error then allows for.
         simulated: Whether the CT is drawn from MR and label maps.
         label_share: The share of the simulated heads that come from label maps.
+        drawn_lesions: Whether disease is drawn into the training scans.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class UNetObjective(Objective):
         misalignment_mm: float = 0.0,
         simulated: bool = False,
         label_share: float = 0.0,
+        drawn_lesions: bool = True,
     ) -> None:
         super().__init__()
         if label_share >= 1:
@@ -65,10 +67,10 @@ class UNetObjective(Objective):
         size, scans = description.preprocessing.size, 2 if steadiness_weight else 1
         multiple = cast(int, self.generator.multiple)
         self.crop = min(math.ceil(crop / multiple) * multiple, size) if self.generator.local else size
-        self.maker: RealExamples | SimulatedExamples = RealExamples(description, self.crop, scans)
+        self.maker: RealExamples | SimulatedExamples = RealExamples(description, self.crop, scans, drawn_lesions)
         if simulated:
-            self.maker = SimulatedExamples(description, self.crop, scans, label_share > 0)
-        self.pools = self.maker.pools
+            self.maker = SimulatedExamples(description, self.crop, scans, label_share > 0, drawn_lesions)
+        self.pools, self.draws_lesions = self.maker.pools, self.maker.draws_lesions
         if LABELS in self.pools:
             self.pool_shares = {PAIRED: 1 - label_share, LABELS: label_share}
         layers = [module.weight for module in self.generator.modules() if isinstance(module, nn.Conv2d)]

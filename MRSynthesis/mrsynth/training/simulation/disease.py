@@ -1,11 +1,12 @@
-"""Simulated disease. Each kind has one look in each contrast: a look drawn at random would teach the network to draw
-the average, which is normal brain."""
+"""Simulated disease. Its look in MR follows from its density alone: all that is denser than brain goes one way, and
+all that is more lucent the other. Between two opposite looks the network would draw their mean, which is normal brain.
+"""
 
 import torch
 from torch import Tensor
 
 from mrsynth.training.simulation.heads import SimulatedHeads
-from mrsynth.training.simulation.levels import CONTRASTS, Draws, edge, level, look
+from mrsynth.training.simulation.levels import CONTRASTS, Draws, edge, graded_look, level, look
 from mrsynth.training.simulation.random_fields import middle, mix, ramp
 
 
@@ -35,14 +36,16 @@ def add_brain_lesions(heads: SimulatedHeads, draws: Draws) -> None:
     _add_dense(heads, mass_depth, has_mass, draws)
     # A ring round a dead centre, as a tumour or an abscess shows after contrast agent.
     centre = edge(mass_depth - draws.uniform("ring.thickness"), "lesion.edge") * draws.happens("ring.chance")
-    heads.paint(has_mass * centre, draws.uniform("ring.centre_hu"), look("necrosis"), level("lucent.guess"))
+    water = draws.uniform("ring.water")
+    centre_hu = mix(level("brain.hu"), level("lucent.hu"), water)
+    heads.paint(has_mass * centre, centre_hu, graded_look(water, "lucent"), level("lucent.guess"))
     for _ in range(int(level("nodule.count"))):
         depth = draws.blob(draws.log_uniform("nodule.radius"))
         _add_dense(heads, depth, draws.happens("nodule.chance") * inside, draws)
     for _ in range(int(level("small_bleed.count"))):
         depth = draws.blob(draws.log_uniform("small_bleed.radius"))
         bleed = draws.happens("small_bleed.chance") * inside * edge(depth, "lesion.edge")
-        heads.paint(bleed, draws.uniform("small_bleed.hu"), look("blood"), 1.0)
+        _paint_dense(heads, bleed, draws.uniform("small_bleed.hu"))
         heads.slight = torch.maximum(heads.slight, middle(bleed))
     calcium = draws.happens("calcium.chance") * inside * draws.soft_blob("calcium.radius")
     heads.paint(calcium * draws.patches("calcium.grains"), draws.log_uniform("calcium.hu"), look("calcium"), 1.0)
@@ -63,10 +66,12 @@ def add_collection(heads: SimulatedHeads, draws: Draws) -> None:
     where = draws.happens("collection.chance") * edge(inside, "collection.depth") * ramp(thickness, 0, 1)
     where = where * edge(heads.maps["depth"] - inside, "collection.cover")  # under the vault, not at the skull base
     share = where * edge(thickness - inside, "lesion.edge")
-    # A dark line tells fresh blood from the fluid that is normal there.
+    # A line of fluid tells fresh blood from the cortex beneath it.
     heads.paint_mr(where * edge(thickness - inside, "collection.line") * (1 - is_air) * (1 - is_old), look("membrane"))
     hu = mix(draws.uniform("collection.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
-    looks = {name: mix(look("fresh_collection")[name], look("old_blood")[name], is_old) for name in heads.mr}
+    fresh = graded_look(middle(hu), "dense")
+    fresh["t2"] = fresh["t2"].clamp(min=level("collection.least_t2"))
+    looks = {name: mix(fresh[name], look("old_blood")[name], is_old) for name in heads.mr}
     heads.paint(share * (1 - is_air), hu, looks, 1.0)
     heads.slight = torch.maximum(heads.slight, middle(share) * (1 - is_air) * (1 - is_old))
     bubble = edge(draws.blob(draws.log_uniform("bubble.radius")), "lesion.edge") * edge(inside, "dura.edge")
@@ -109,31 +114,27 @@ def _add_lucency(heads: SimulatedHeads, regions: list[Tensor], inside: Tensor, d
     tissue = inside * (1 - heads.maps["fluid"]).relu()
     water = ((1 - left) * (1 + draws.pattern("lucent.texture"))).clamp(0, 1)
     heads.hu = mix(heads.hu, level("lucent.hu"), water * tissue)
-    # An infarct is plain on MR well before it is as lucent as fluid.
-    early, late, advanced = look("early_oedema"), look("late_oedema"), middle(edge(water, "lucent.late"))
-    looks = {name: mix(early[name], late[name], advanced) for name in heads.mr}
     shown = edge(water, "lucent.shown") * tissue
-    heads.paint_mr(shown, looks, level("lucent.guess"))
+    heads.paint_mr(shown, graded_look(middle(water), "lucent"), level("lucent.guess"))
     heads.slight = torch.maximum(heads.slight, middle(shown.square() * edge(water, "lucent.faint")))
 
 
 def _add_dense(heads: SimulatedHeads, depth: Tensor, present: Tensor, draws: Draws) -> None:
-    """A mildly dense mass, or blood. An enhancing mass cannot be told from blood, and is drawn as that."""
+    """A mass or a clot, which a CT cannot tell apart."""
     hu = mix(draws.uniform("mass.hu"), draws.uniform("blood.hu"), draws.happens("blood.chance"))
-    hu = hu + draws.pattern("mass.texture")
-    is_blood = middle(edge(hu, "blood.threshold"))
-    # The two looks are opposite on T1 and T2. The rim keeps a lesion of a density between them in sight.
-    heads.paint_mr(present * edge(depth, "mass.rim") * edge(hu, "mass.rim_fades"), look("early_oedema"))
-    looks = {name: mix(look("mass")[name], look("blood")[name], is_blood) for name in heads.mr}
-    heads.paint(present * edge(depth, "lesion.edge"), hu, looks, 1.0)
+    hu = torch.maximum(hu + draws.pattern("mass.texture"), heads.hu + level("mass.least_step"))
+    _paint_dense(heads, present * edge(depth, "lesion.edge"), hu)
+
+
+def _paint_dense(heads: SimulatedHeads, share: Tensor, hu: Tensor) -> None:
+    heads.paint(share, hu, graded_look(middle(hu), "dense"), 1.0)
 
 
 def _add_blood_in_fluid(heads: SimulatedHeads, draws: Draws) -> None:
     """Subarachnoid and ventricular blood."""
     region = draws.happens("subarachnoid.chance") * draws.soft_blob("subarachnoid.radius")
     fluid = edge(heads.maps["fluid"], "subarachnoid.fluid") * edge(heads.maps["inside"], "dura.edge")
-    hu = draws.uniform("blood.hu") + draws.pattern("mass.texture")
-    heads.paint(region * fluid, hu, look("subarachnoid"), 1.0)
+    _paint_dense(heads, region * fluid, draws.uniform("subarachnoid.hu") + draws.pattern("mass.texture"))
 
 
 def _add_surgery(heads: SimulatedHeads, draws: Draws) -> None:

@@ -61,8 +61,12 @@ def from_mr(maps: Maps, contrasts: Sequence[str], pixel_mm: float) -> tuple[Maps
     fluid, grey = maps["fluid"].clamp(0, 1) * inside, maps["grey"]
     # The scans' T1 is spin echo, with little contrast. Within the dura it is drawn again, as an MP-RAGE.
     mp_rage = mix(mix(look("white")["t1"], look("cortex")["t1"], grey), look("fluid")["t1"], fluid)
-    t1 = mix(maps["t1"] * edge(maps["signal"], "scalp.t1_floor"), mp_rage, inside)
-    mr = {name: middle(t1 if name == "t1" else maps[f"clean_{name}"]) for name in contrasts}
+    scalp = middle(maps["t1"] * edge(maps["signal"], "scalp.t1_floor"))
+    mr = {"t2": middle(maps["clean_t2"]), "t1": mix(scalp, middle(mp_rage), middle(inside))}
+    if "flair" in contrasts:
+        # Some FLAIRs suppress fat and others do not, which no CT can tell. So the scalp is taken from the T1.
+        mr["flair"] = mix(level("scalp.flair") * scalp, middle(maps["clean_flair"]), middle(inside))
+    mr = {name: mr[name] for name in contrasts}
     fluid = _with_atrophy(fluid, maps["inside"], mr, draws)
     # A thick or tilted CT slice also holds fluid that the MR slice does not.
     next_fluid = beside(fluid, draws.patches("fluid.beside_where"))

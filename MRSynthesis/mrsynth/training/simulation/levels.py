@@ -10,6 +10,7 @@ MR levels are in medians of the head's interior ("brain"). The sources are:
 """
 
 import csv
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -36,6 +37,18 @@ def span(name: str) -> tuple[float, float]:
 def look(name: str) -> dict[str, float]:
     """A tissue's or finding's brightness in each MR contrast."""
     return dict(zip(CONTRASTS, LEVELS[f"{name}.look"], strict=True))
+
+
+def graded_look(values: Tensor, name: str) -> dict[str, Tensor]:
+    """A finding's brightness in each MR contrast, which passes through its numbered looks as `values` rise."""
+    grades = LEVELS[f"{name}.grades"]
+    looks = [look(f"{name}_{number + 1}") for number in range(len(grades))]
+    result = {contrast: torch.full_like(values, first) for contrast, first in looks[0].items()}
+    for (start, end), (before, after) in zip(pairwise(grades), pairwise(looks), strict=True):
+        share = ramp(values, start, end)
+        for contrast, brightness in result.items():
+            brightness.add_(share, alpha=after[contrast] - before[contrast])
+    return result
 
 
 def edge(values: Tensor, name: str) -> Tensor:

@@ -30,12 +30,29 @@ def _with_ghosts(heads: SimulatedHeads, bone: Tensor, air: Tensor, draws: Draws)
     share = draws.happens("ghost.chance") * draws.by_slice().log_uniform("ghost.share")
     share = share * torch.maximum(draws.happens("ghost.whole_chance"), draws.patches("ghost.patches"))
     from_above = draws.sometimes(0.5)
+    bone = torch.maximum(bone, _narrower_skull(heads.maps["inside"], from_above, draws))
     ghosted = [mix(tissue, beside(tissue, from_above), share) for tissue in (bone, air)]
     gained = (ghosted[0] - bone).relu()
     heads.paint_mr(gained + (ghosted[1] - air).relu(), look("compact_bone"))
     # To take a ghost for blood must cost as much as to miss a collection.
     heads.slight = torch.maximum(heads.slight, middle(edge(gained, "ghost.seen") * edge(bone, "ghost.clear")))
     return ghosted[0], ghosted[1]
+
+
+def _narrower_skull(inside: Tensor, above: Tensor, draws: Draws) -> Tensor:
+    """Further bone for the slices above or below the middle one, whose ghost is then as wide as a thick subdural."""
+    side = (torch.arange(draws.stack_height, device=draws.device) - draws.stack_height // 2).sign()[:, None, None]
+    width = draws.uniform("ghost.steep") * (1 + draws.pattern("ghost.steep_unevenness"))
+    ring = edge(width - middle(inside), "lesion.edge") * edge(inside, "dura.edge")
+    return draws.happens("ghost.steep_chance") * (side == 2 * above - 1) * ring
+
+
+def cloth_on_skin(depth: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+    """Where hair, a dressing or a cushion lies on the skin, from 0 to 1, and its HU. It gives no MR signal."""
+    near = edge(draws.smoothed(edge(middle(depth), "head.edge"), "cloth.reach"), "cloth.edge")
+    where = draws.happens("cloth.chance") * draws.patches("cloth.where") * near * (1 - edge(depth, "skin.depth"))
+    density = draws.log_uniform("cloth.density") * (1 + draws.pattern("cloth.texture"))
+    return where, CT.air * (1 - density)
 
 
 def add_skull_artefacts(hu: Tensor, maps: Maps, draws: Draws) -> tuple[Tensor, Tensor]:
@@ -65,12 +82,15 @@ def add_skull_artefacts(hu: Tensor, maps: Maps, draws: Draws) -> tuple[Tensor, T
 def _band_between_pins(inside: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     """The dark band between two pieces of metal, in HU; and where they lie in the skull, if they show."""
     _, across = draws.axes(level("band.spread"))
-    offset = (across / draws.log_uniform("band.width")).square().clamp(max=level("band.reach"))
+    width = draws.log_uniform("band.width")
+    offset = (across / width).square().clamp(max=level("band.reach"))
     present = draws.happens("band.chance") * draws.by_slice().happens("band.slice_chance")
     band = present * torch.exp(-offset)
     flanks = present * draws.mostly_small("band.flanks") * offset * torch.exp(-offset / 2)
-    pins = draws.happens("band.pin_chance") * edge(band, "band.pin") * edge(inside, "band.pin_depth")
-    return (flanks - band) * draws.log_uniform("band.depth"), pins
+    shows_pins = torch.maximum(draws.happens("band.pin_chance"), edge(width, "band.wide"))
+    pins = shows_pins * edge(band, "band.pin") * edge(inside, "band.pin_depth")
+    fading = torch.exp(-inside.relu() / draws.log_uniform("band.fading"))
+    return (flanks - band) * fading * draws.log_uniform("band.depth"), pins
 
 
 def add_scanner_artefacts(hu: Tensor, draws: Draws) -> Tensor:
@@ -100,8 +120,7 @@ def as_stored(hu: Tensor, depth: Tensor, draws: Draws, scans: int) -> Tensor:
     head are stored alike.
     """
     hu = hu.unflatten(0, (scans, -1))
-    step = draws.uniform("rounding.step")
-    hu = mix(hu, (hu / step + draws.between(0, 1)).floor() * step, draws.happens("rounding.chance"))
+    hu = hu + draws.happens("rounding.chance") * _rounding_error(hu, draws)
     is_narrow = draws.happens("window.narrow_chance")
     low = mix(draws.uniform("window.wide_low"), draws.uniform("window.narrow_low"), is_narrow)
     high = mix(draws.uniform("window.wide_high"), draws.uniform("window.narrow_high"), is_narrow)
@@ -115,8 +134,17 @@ def as_stored(hu: Tensor, depth: Tensor, draws: Draws, scans: int) -> Tensor:
     return mix(hu, windowed, draws.happens("window.chance")).flatten(0, 1)
 
 
-def kept_region(maps: Maps, draws: Draws) -> Tensor:
-    """1 where the scan shows the head. Some have lost the face to an anonymiser, or all but the brain."""
+def _rounding_error(hu: Tensor, draws: Draws) -> Tensor:
+    """As the network sees it: softened by resampling, and without its mean in the brain, which calibration removes."""
+    step = draws.uniform("rounding.step")
+    steps = hu / step + draws.between(0, 1)
+    error = draws.smoothed((steps.round() - steps) * step, "rounding.blur")
+    brain, within = edge((hu - level("brain.hu")).abs(), "rounding.brain"), (-3, -2, -1)
+    return error - (error * brain).sum(within, keepdim=True) / (brain.sum(within, keepdim=True) + 1)
+
+
+def kept_region(maps: Maps, cloth: Tensor, draws: Draws) -> Tensor:
+    """1 where the scan shows the head, or `cloth` on it. Some have lost the face to an anonymiser, or all but the brain."""
     cut = draws.happens("cut.chance") * edge(draws.axes()[0] - draws.uniform("cut.distance"), "lesion.edge")
     stripped = draws.happens("stripped.chance") * edge(draws.uniform("stripped.margin") - maps["inside"], "lesion.edge")
-    return (1 - cut) * (1 - stripped) * edge(maps["depth"], "head.edge")
+    return (1 - cut) * (1 - stripped) * torch.maximum(edge(maps["depth"], "head.edge"), cloth)
