@@ -8,31 +8,53 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mrsynth.core.errors import MRSynthError as MRSynthError
+    from mrsynth.core.notices import FailedCheck as FailedCheck
+    from mrsynth.core.notices import Notice as Notice
     from mrsynth.evaluation.compare import compare as compare
     from mrsynth.evaluation.evaluate import evaluate as evaluate
     from mrsynth.models.catalogue import list_models as list_models
+    from mrsynth.models.description import ModelInfo as ModelInfo
     from mrsynth.models.editing import edit_card as edit_card
+    from mrsynth.registration.register import RegisteredTransform as RegisteredTransform
     from mrsynth.registration.register import register as register
+    from mrsynth.synthesis.batch import Outcome as Outcome
     from mrsynth.synthesis.demo import demo as demo
+    from mrsynth.synthesis.result import Syntheses as Syntheses
+    from mrsynth.synthesis.result import Synthesis as Synthesis
     from mrsynth.synthesis.synthesize import synthesize as synthesize
+    from mrsynth.synthesis.synthesizer import Synthesizer as Synthesizer
     from mrsynth.training.prepare import prepare as prepare
     from mrsynth.training.train import train as train
     from mrsynth.volumes.convert import convert as convert
+    from mrsynth.volumes.files import read_volume as read_volume
+    from mrsynth.volumes.files import write_volume as write_volume
+    from mrsynth.volumes.provenance import OutputKind as OutputKind
 
 __version__ = "0.3.0"
 
 _HOMES = {
-    "demo": "synthesis.demo",
     "MRSynthError": "core.errors",
-    "convert": "volumes.convert",
+    "FailedCheck": "core.notices",
+    "Notice": "core.notices",
     "compare": "evaluation.compare",
-    "edit_card": "models.editing",
     "evaluate": "evaluation.evaluate",
     "list_models": "models.catalogue",
+    "ModelInfo": "models.description",
+    "edit_card": "models.editing",
+    "RegisteredTransform": "registration.register",
     "register": "registration.register",
+    "Outcome": "synthesis.batch",
+    "demo": "synthesis.demo",
+    "Syntheses": "synthesis.result",
+    "Synthesis": "synthesis.result",
     "synthesize": "synthesis.synthesize",
+    "Synthesizer": "synthesis.synthesizer",
     "prepare": "training.prepare",
     "train": "training.train",
+    "convert": "volumes.convert",
+    "read_volume": "volumes.files",
+    "write_volume": "volumes.files",
+    "OutputKind": "volumes.provenance",
 }
 __all__ = list(_HOMES)
 

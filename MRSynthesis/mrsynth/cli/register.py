@@ -1,10 +1,11 @@
 """Align two scans of one head, from any starting position."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import mrsynth
-from mrsynth.cli.terminal import add_overwrite, progress_bar
+from mrsynth.cli.terminal import add_allow, add_overwrite, progress_bar, warning_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,15 +19,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--resampled", type=Path, metavar="FILE", help="also write MOVING on the grid of FIXED")
     for role in ("fixed", "moving"):
         parser.add_argument(f"--{role}-series", metavar="NUMBER|UID", help=f"the DICOM series in {role.upper()}")
-    parser.add_argument(
-        "--force", action="store_true", help="go on even if the scans seem to be two people's, or one is mirrored"
-    )
+    add_allow(parser)
     add_overwrite(parser)
 
 
 def run(options: Namespace) -> None:
     with progress_bar() as progress:
-        mrsynth.register(
+        transform = mrsynth.register(
             options.fixed,
             options.moving,
             options.output,
@@ -35,8 +34,11 @@ def run(options: Namespace) -> None:
             resampled=options.resampled,
             fixed_series=options.fixed_series,
             moving_series=options.moving_series,
+            allow=options.allow,
             force=options.force,
             overwrite=options.overwrite,
             progress=progress,
         )
+    for warning in transform.warnings:
+        print(warning_line(warning), file=sys.stderr)
     print(*filter(None, (options.output, options.resampled)), sep="\n")

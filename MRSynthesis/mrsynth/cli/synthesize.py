@@ -7,14 +7,25 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 import mrsynth
-from mrsynth.cli.terminal import add_device, add_overwrite, progress_bar
+from mrsynth.cli.terminal import add_allow, add_device, add_overwrite, progress_bar, warning_line, with_hint
 from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from mrsynth.synthesis.batch import Outcome
 
-PASSED_ON = ("model", "target", "series", "registration", "device", "uncertainty", "dicom", "force", "overwrite")
+PASSED_ON = (
+    "model",
+    "target",
+    "series",
+    "registration",
+    "device",
+    "uncertainty",
+    "dicom",
+    "allow",
+    "force",
+    "overwrite",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_device(parser)
     add("--uncertainty", metavar="FILE", help="also write the expected error here; a folder for several results")
     add("--dicom", action="store_true", help="write a series that belongs to the source's patient and study")
-    add("--force", action="store_true", help="run even on an input that does not suit the model")
+    add_allow(parser)
     add_overwrite(parser)
     add = parser.add_argument_group("for a model with several sources").add_argument
     add("--with", dest="further", action="append", default=[], metavar="CONTRAST=SCAN", help="a further source")
@@ -76,8 +87,8 @@ def _show(outcome: "Outcome") -> None:
     from tqdm import tqdm
 
     for warning in outcome.warnings:
-        tqdm.write(f"Warning: {outcome.source}: {warning}", file=sys.stderr)
+        tqdm.write(warning_line(warning.prefixed(f"{outcome.source}: ")), file=sys.stderr)
     if outcome.error:
-        tqdm.write(f"mrsynth: {outcome.error}", file=sys.stderr)
+        tqdm.write(with_hint(f"mrsynth: {outcome.error}", outcome.hint), file=sys.stderr)
     for path in outcome.outputs:
         tqdm.write(str(path))

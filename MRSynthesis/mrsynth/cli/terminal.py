@@ -52,7 +52,7 @@ def _as_flags(hint: Hint) -> str:
     if isinstance(hint.value, dict):
         values = [f"{name}={value}" for name, value in hint.value.items()]
     else:
-        values = hint.value if isinstance(hint.value, list | tuple) else [hint.value]
+        values = list(hint.value) if isinstance(hint.value, list | tuple) else [hint.value]
     return " ".join(f"{flag} {shlex.quote(str(value))}" for value in values)
 
 

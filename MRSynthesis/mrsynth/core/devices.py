@@ -1,6 +1,7 @@
 """Which device computes, and in what precision."""
 
 import logging
+import os
 from functools import cache
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from mrsynth.core.errors import MRSynthError
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
+PRECISION = "MRSYNTH_PRECISION"  # an environment variable, so that child processes follow it
 CPU = torch.device("cpu")
 
 log = logging.getLogger(__name__)
@@ -43,7 +45,14 @@ def report_fallback(device: torch.device, error: Exception) -> None:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Whether the device has instructions for bfloat16. Emulating it is slower than float32."""
+    """Whether the device has instructions for bfloat16. Emulating it is slower than float32.
+
+    The environment can overrule this, to get the same numbers on every processor or to test either way.
+    """
+    if wanted := os.environ.get(PRECISION):
+        if wanted not in ("float32", "bfloat16"):
+            raise MRSynthError(f"{PRECISION} must be float32 or bfloat16, not '{wanted}'.")
+        return wanted == "bfloat16"
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -9,6 +9,7 @@ OUT_OF_MEMORY = "There is not enough memory. Close other programs, or crop the s
 _ALLOCATION_FAILURES = (
     "Failed to allocate",
     "bad_alloc",
+    "bad allocation",
     "allocate memory",
     "out of memory",
     "not enough memory",

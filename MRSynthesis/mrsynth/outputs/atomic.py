@@ -20,6 +20,18 @@ from mrsynth.outputs.scratch import lock_file, scratch_folder
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 TURN_FILE = ".mrsynth-lock"
 TURN_SECONDS = 60  # a turn lasts for a few renames, so only a suspended process holds one for this long
+# On Windows a rename fails while another program, such as a virus scanner or OneDrive, has either file open.
+RENAME_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2) if sys.platform == "win32" else ()  # seconds
+
+
+def rename(source: Path, destination: Path) -> None:
+    """`Path.replace`, with patience for a file that is held open."""
+    for pause in RENAME_PAUSES:
+        with suppress(PermissionError):
+            source.replace(destination)
+            return
+        time.sleep(pause)
+    source.replace(destination)
 
 
 @contextmanager
@@ -33,7 +45,7 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         with scratch_folder(destination.parent) as folder:
             draft = folder / destination.name
             yield draft
-            draft.replace(destination)
+            rename(draft, destination)
     except OSError as error:
         raise cannot_write(destination, error) from error
 
@@ -67,19 +79,19 @@ def _move(move: Move, undo: ExitStack) -> None:
     draft, destination = move.draft, move.destination
     if not os.path.lexists(destination):
         if draft:
-            draft.replace(destination)
-            undo.callback(destination.replace, draft)
+            rename(draft, destination)
+            undo.callback(rename, destination, draft)
         return
     if draft and draft.is_file() and destination.is_file() and not destination.is_symlink():
         with suppress(OSError):  # some file systems have no modes, or no hard links
             shutil.copymode(destination, draft)
             move.backup.hardlink_to(destination)  # so that the name is never missing, even after a power cut
         if move.backup.exists():
-            draft.replace(destination)
-            undo.callback(move.backup.replace, destination)
+            rename(draft, destination)
+            undo.callback(rename, move.backup, destination)
             return
-    destination.replace(move.backup)
-    undo.callback(move.backup.replace, destination)
+    rename(destination, move.backup)
+    undo.callback(rename, move.backup, destination)
     _move(move, undo)
 
 

@@ -6,6 +6,7 @@ ends, so a later process can tell an abandoned folder from one in use.
 
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -25,7 +26,9 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     Abandoned folders in the same place are swept first.
     """
     if parent:
-        _sweep_once(parent.absolute())
+        # A draft is made in the nearest folder that exists, which may have been a higher one the last time.
+        for place in (parent.absolute(), *parent.absolute().parents):
+            _sweep_once(place)
     else:
         sweep()
     folder = Path(parent or tempfile.gettempdir()).absolute() / f"{PREFIX}{secrets.token_hex(6)}"
@@ -39,7 +42,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
                 lock.write(b"1")
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        _remove(folder)
 
 
 def output_folder_mode() -> int:
@@ -58,7 +61,16 @@ def sweep(parent: Path | None = None) -> None:
             if (folder / LOCK_NAME).stat().st_size:
                 with (folder / LOCK_NAME).open("r+b") as lock:
                     lock_file(lock)
-                shutil.rmtree(folder)
+                _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if sys.platform == "win32" and folder.exists():  # there a read-only file, such as a replaced result, stays
+        for path in folder.rglob("*"):
+            with suppress(OSError):
+                path.chmod(stat.S_IWRITE)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 # A batch writes thousands of results into one folder, and must not list that folder again for each.

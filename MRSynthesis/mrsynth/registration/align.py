@@ -57,7 +57,7 @@ class Registration:
         """As it counts if one scan is synthetic, whose anatomy is often too blurred to be told from a stranger's."""
         if all(notice.code != STRANGERS for notice in self.notices):
             return self
-        text = "A synthetic image cannot show whether these are one person's scans. Its source can, so use that."
+        text = "A synthetic image cannot show whether these are one person's scans. Use the scan that it was made from."
         return Registration(self.transform, (Notice(UNVERIFIED, text),))
 
 

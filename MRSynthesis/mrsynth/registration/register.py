@@ -1,6 +1,7 @@
 """Registration from and to files."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -8,18 +9,30 @@ import SimpleITK as sitk
 
 from mrsynth.calibration import calibrate
 from mrsynth.core.errors import MRSynthError
-from mrsynth.core.identity import require_one_person
+from mrsynth.core.notices import Notice, allowed_codes, enforce
 from mrsynth.core.progress import Progress, part, silent
 from mrsynth.outputs import Outputs, PathName, as_path
-from mrsynth.registration.align import align
+from mrsynth.registration.align import Kind, find_registration
 from mrsynth.registration.resampling import resample
-from mrsynth.volumes.files import Source, check_format, read_with_person, write_volume
+from mrsynth.volumes.files import Source, check_format, check_scans, read_scan, write_volume
 from mrsynth.volumes.formats import header_of
 from mrsynth.volumes.itk import name_for_itk
 from mrsynth.volumes.payload import files_of
+from mrsynth.volumes.provenance import keep_warnings, provenance_of
 
 TRANSFORM_SUFFIXES = (".tfm", ".txt", ".h5", ".mat")
 LARGEST_TRANSFORM_BYTES = 2**15  # an affine one in HDF5 takes about 10,000
+
+
+class RegisteredTransform(sitk.AffineTransform):
+    """A SimpleITK transform with the `warnings` of its registration.
+
+    It is an affine one even if it is rigid, since FreeSurfer and nitransforms read no other kind.
+    """
+
+    def __init__(self, found: sitk.Transform, warnings: tuple[Notice, ...]) -> None:
+        super().__init__(found.GetMatrix(), found.GetTranslation())
+        self.warnings = warnings
 
 
 def register(
@@ -27,15 +40,16 @@ def register(
     moving: Source,
     output: PathName | None = None,
     *,
-    kind: str = "rigid",
+    kind: Kind = "rigid",
     brain: bool = False,
     resampled: PathName | None = None,
     fixed_series: str | None = None,
     moving_series: str | None = None,
+    allow: str | Iterable[str] = (),
     force: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
-) -> sitk.Transform:
+) -> RegisteredTransform:
     """Register two scans of one head, and return the transform from fixed points to moving points, in LPS mm.
 
     Args:
@@ -47,7 +61,8 @@ def register(
         resampled: A volume file for the moving scan on the fixed one's grid.
         fixed_series: The DICOM series in `fixed`, by number or UID.
         moving_series: The same for `moving`.
-        force: Go on even if the headers name two patients, or the anatomy is a stranger's or a mirror image.
+        allow: The codes of checks to go on past, such as "two-patients". Each leaves a warning.
+        force: Allow them all.
         overwrite: Replace files that exist.
         progress: Hears how far the work is.
     """
@@ -58,18 +73,23 @@ def register(
         inputs=[*_files(fixed), *_files(moving)],
         overwrite=overwrite,
     )
-    fixed_image, fixed_person = read_with_person(fixed, fixed_series, name="fixed")
+    allow = allowed_codes(allow, force)
+    fixed_scan = read_scan(fixed, fixed_series, name="fixed")
     if resampled is not None:
-        check_format(Path(resampled), fixed_image)
-    moving_image, moving_person = read_with_person(moving, moving_series, name="moving")
-    if fixed_person and moving_person and not force:
-        require_one_person({f"The fixed scan {fixed}": fixed_person, f"the moving scan {moving}": moving_person})
-    transform = align(fixed_image, moving_image, kind, brain, part(progress, 0.2, 0.8), force=force)
+        check_format(Path(resampled), fixed_scan.image)
+    moving_scan = read_scan(moving, moving_series, name="moving")
+    warnings = enforce(check_scans({"the fixed scan": fixed_scan, "the moving scan": moving_scan}), allow)
+    fixed_image, moving_image = fixed_scan.image, moving_scan.image
+    found = find_registration(fixed_image, moving_image, kind, brain, part(progress, 0.2, 0.8))
+    if provenance_of(fixed_image) or provenance_of(moving_image):
+        found = found.of_synthetic()
+    transform = RegisteredTransform(found.transform, warnings + enforce(found.notices, allow))
     with outputs.writing() as draft:
         if output is not None:
             _write_transform(transform, draft(output))
         if resampled is not None:
             image = resample(moving_image, fixed_image, transform, zero=calibrate(moving_image).zero)
+            keep_warnings(image, transform.warnings)
             write_volume(image, draft(resampled))
     return transform
 

@@ -7,18 +7,18 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import SimpleITK as sitk
-
 from mrsynth.calibration import Calibration
-from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.core.errors import Hint, MRSynthError, describe
+from mrsynth.core.notices import Notice
 from mrsynth.core.progress import Progress, part
 from mrsynth.outputs import Outputs, refuse_inputs
-from mrsynth.synthesis.destinations import EXPECTED_ERROR, IMAGE, Destination, plan
+from mrsynth.synthesis.destinations import Destination, plan
 from mrsynth.synthesis.request import Request
 from mrsynth.synthesis.sources import Sources
+from mrsynth.volumes.files import LoadedScan
 from mrsynth.volumes.formats import is_volume_file
 from mrsynth.volumes.payload import files_of
-from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
+from mrsynth.volumes.provenance import OutputKind, Provenance, mark_synthetic, provenance_of
 
 if TYPE_CHECKING:
     from mrsynth.synthesis.synthesizer import Synthesizer
@@ -37,14 +37,16 @@ class Outcome:
         skipped: The result was there already.
         warnings: What the user should know about the result.
         outputs: The path of each target's synthetic image.
+        hint: If it failed, the option that would help.
     """
 
     source: Path
     output: Path | None = None
     error: str = ""
     skipped: bool = False
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Notice, ...] = ()
     outputs: tuple[Path, ...] = ()
+    hint: Hint | None = None
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,8 @@ class _Case:
     fingerprint: str
     destinations: list[Destination]
     outputs: Outputs
-    finished: list[Provenance]  # the marks of its results, if all of them are there already
-    scans: list[Calibration]  # empty if they are
+    finished: dict[Destination, Provenance]  # the results that are there already
+    scans: list[Calibration]  # empty if all are
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Batch:
     overwrite: bool
 
     def run(
-        self, scans: Sequence[Path | sitk.Image], progress: Progress, report: Callable[[Outcome], None], go_on: bool
+        self, scans: Sequence[Path | LoadedScan], progress: Progress, report: Callable[[Outcome], None], go_on: bool
     ) -> list[Outcome]:
         """Load the model once, and read each input while the last is computed. `go_on` survives a failed input."""
         paths = [scan if isinstance(scan, Path) else IMAGE_IN_MEMORY for scan in scans]
@@ -89,27 +91,27 @@ class Batch:
                     if not go_on:
                         raise
                     cause = describe(error)
-                    outcome = Outcome(path, error=cause if cause.startswith(str(path)) else f"{path}: {cause}")
+                    cause = cause if cause.startswith(str(path)) else f"{path}: {cause}"
+                    outcome = Outcome(path, error=cause, hint=getattr(error, "hint", None))
                 outcomes.append(outcome)
                 report(outcome)
         return outcomes
 
-    def _plan(self, paths: list[Path], scans: Sequence[Path | sitk.Image]) -> list[list[Destination]]:
+    def _plan(self, paths: list[Path], scans: Sequence[Path | LoadedScan]) -> list[list[Destination]]:
         """Each input's destinations. Whatever is wrong with all of them is refused here, before any work."""
         targets = self.request.targets
-        plans = [plan(paths, targets, self.output, IMAGE, self.dicom)]
+        plans = [plan(paths, targets, self.output, OutputKind.IMAGE, self.dicom)]
         if self.uncertainty:
             as_dicom = self.dicom and not is_volume_file(self.uncertainty)
-            plans.append(plan(paths, targets, self.uncertainty, EXPECTED_ERROR, as_dicom))
+            plans.append(plan(paths, targets, self.uncertainty, OutputKind.EXPECTED_ERROR, as_dicom))
         if self.dicom:
             self._check_exportable()
         each = [list(chain(*own)) for own in zip(*plans, strict=True)]
         given = [scan for scan in (*scans, *(one.scan for one in self.request.further)) if isinstance(scan, Path)]
-        wanted = [(one.path, one.kind()) for one in chain(*each)]
+        wanted = [(one.path, one.kind) for one in chain(*each)]
         refuse_inputs(wanted + [(self.output, wanted[0][1])] * self.dicom, chain(*map(_files_of, given)))
-        # Who may replace a result in a folder depends on the input, so only a named file's owner is known now.
-        Outputs([(one.path, one.kind()) for one in each[0]], overwrite=True)
-        Outputs([(one.path, one.kind()) for one in each[0] if one.named], overwrite=self.overwrite)
+        # Whether what lies there is this input's finished result is known only when the input has been read.
+        Outputs([(one.path, one.kind) for one in each[0]], overwrite=True)
         return each
 
     def _check_exportable(self) -> None:
@@ -119,35 +121,31 @@ class Batch:
             unit = model.target.modality.unit if model.scaled_target.in_hounsfield_units else ""
             check_exportable(Provenance(model.name, model.identity, model.target, unit=unit))
 
-    def _read(self, scan: Path | sitk.Image, planned: list[Destination]) -> _Case:
+    def _read(self, scan: Path | LoadedScan, planned: list[Destination]) -> _Case:
         sources = self.request.read(scan)
         fingerprint = sources.fingerprint(self.dicom, self.request.registration)
         destinations = [one.fitted(sources.image) for one in planned]
-        marks = [
-            None if self.overwrite else one.finished(fingerprint, self.request.model.identity, sources.image.GetDepth())
-            for one in destinations
-        ]
-        finished = list(filter(None, marks)) if all(marks) else []
-        wanted = [] if finished else [(one.path, one.kind(fingerprint)) for one in destinations]
+        result = (fingerprint, self.request.model.identity, sources.image.GetDepth())
+        finished = {} if self.overwrite else {one: mark for one in destinations if (mark := one.finished(*result))}
+        wanted = [(one.path, one.kind) for one in destinations if one not in finished]
         outputs = Outputs(wanted, overwrite=self.overwrite)
-        scans = [] if finished else self.request.calibrate(sources)
+        scans = self.request.calibrate(sources) if wanted else []
         return _Case(sources, fingerprint, destinations, outputs, finished, scans)
 
     def _finish(self, source: Path, case: _Case, synthesizer: "Synthesizer", progress: Progress) -> Outcome:
-        marks = case.finished or self._write(case, synthesizer, progress)
-        images = tuple(one.path for one in case.destinations if one.shows == IMAGE)
+        written = self._write(case, synthesizer, progress) if case.scans else []
+        images = tuple(one.path for one in case.destinations if one.shows is OutputKind.IMAGE)
+        marks = [*case.finished.values(), *written]
         warnings = tuple(dict.fromkeys(warning for mark in marks for warning in mark.warnings))
-        return Outcome(source, images[0], skipped=bool(case.finished), warnings=warnings, outputs=images)
+        return Outcome(source, images[0], skipped=not written, warnings=warnings, outputs=images)
 
     def _write(self, case: _Case, synthesizer: "Synthesizer", progress: Progress) -> list[Provenance]:
-        results = self.request.run(synthesizer, case.scans, part(progress, 0, 0.9))
+        results = self.request.run(synthesizer, case.sources, case.scans, part(progress, 0, 0.9))
         progress(0.9, "Writing")
         marks = []
         with case.outputs.writing() as draft:
-            for one in case.destinations:
-                result = results[one.target]
-                image = result.image if one.shows == IMAGE else result.expected_error
-                assert image is not None
+            for one in (one for one in case.destinations if one not in case.finished):
+                image = results[one.target].outputs[one.shows]
                 mark = provenance_of(image)
                 assert mark is not None
                 marks.append(replace(mark, fingerprint=case.fingerprint))

@@ -7,8 +7,9 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import find_model
 from mrsynth.outputs import Outputs, as_path
 from mrsynth.reporting.pictures import synthesis_picture
+from mrsynth.synthesis.synthesize import synthesize
 from mrsynth.synthesis.synthesizer import Synthesizer
-from mrsynth.volumes.files import read_volume, write_volume
+from mrsynth.volumes.files import read_volume
 
 SLICE = "693_UNCR.dcm"  # from CQ500 (Chilamkurthy et al. 2018); it shows a subdural collection
 
@@ -18,7 +19,7 @@ def demo(output: str | Path = "mrsynth-demo", *, overwrite: bool = False) -> tup
 
     Args:
         output: The folder to write into.
-        overwrite: Replace files of the same names even if they are not an earlier demo's.
+        overwrite: Replace files of the same names. Without it, what an earlier demo has finished is kept.
 
     Returns:
         The paths of the default model's volume and of the picture.
@@ -29,11 +30,12 @@ def demo(output: str | Path = "mrsynth-demo", *, overwrite: bool = False) -> tup
     folder, model = as_path(output, "output"), find_model()
     volumes = {target: folder / f"synthetic-{target}.nrrd" for target in model.description.target_contrasts}
     picture = folder / "before-and-after.png"
-    outputs = Outputs([*((path, "image") for path in volumes.values()), (picture, "picture")], overwrite=overwrite)
-    ct = read_volume(Path(package.origin).parent / "data" / SLICE)
-    results = Synthesizer(model).all_targets(ct)
-    with outputs.writing() as draft:
-        for target, result in results.items():
-            write_volume(result.image, draft(volumes[target]))
-        synthesis_picture(ct, [result.image for result in results.values()]).save(draft(picture))
+    is_repeated = not overwrite and picture.exists() and any(map(Path.exists, volumes.values()))
+    outputs = Outputs([(None if is_repeated else picture, "picture")], overwrite=overwrite)
+    ct, synthesizer = read_volume(Path(package.origin).parent / "data" / SLICE), Synthesizer(model)
+    for target, path in volumes.items():
+        synthesize(ct, path, model=synthesizer, target=target, overwrite=overwrite)
+    if not is_repeated:
+        with outputs.writing() as draft:
+            synthesis_picture(ct, list(map(read_volume, volumes.values()))).save(draft(picture))
     return volumes[model.target], picture

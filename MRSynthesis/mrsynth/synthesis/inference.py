@@ -1,7 +1,7 @@
 """Run a generator over a stack of slices, in batches. Imports only torch and numpy."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from typing import cast
 
@@ -84,7 +84,7 @@ class SliceRunner:
         # A copy of the weights goes to the device for each volume, so an idle or failed GPU holds nothing.
         weights = {name: tensor.to(device) for name, tensor in self.generator.state_dict().items()}
         every = torch.cat(list(batches))
-        with torch.inference_mode(), torch.backends.cudnn.flags(enabled=True, deterministic=True):
+        with torch.inference_mode(), _repeatable():
             reduced = self._gains_from_bfloat16(weights, planes[every[len(every) // 2]][None].to(device))
             result, done = None, 0
             for batch in batches:
@@ -124,6 +124,18 @@ class SliceRunner:
             return False
         exact, reduced = (self._forward(weights, sample, reduced)[:, 0] for reduced in (False, True))
         return bool((exact - reduced).abs().mean() < MAX_PRECISION_LOSS * (exact.max() - exact.min()))
+
+
+@contextmanager
+def _repeatable() -> Iterator[None]:
+    """`cudnn.flags` would also touch the TF32 setting, and fails if a script has made that in torch's newer way."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 def _windows(side: int, window: int) -> list[slice]:

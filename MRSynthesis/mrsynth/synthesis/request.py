@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,15 +15,16 @@ from mrsynth.core.errors import MRSynthError, WrongType
 from mrsynth.core.progress import Progress
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import as_path
-from mrsynth.synthesis.sources import GivenScan, Sources, read_sources
-from mrsynth.volumes.files import as_volume
+from mrsynth.synthesis.result import Syntheses
+from mrsynth.synthesis.sources import Alignment, GivenScan, Sources, read_sources
+from mrsynth.volumes.files import LoadedScan, read_scan
 from mrsynth.volumes.formats import header_of
 
 if TYPE_CHECKING:
-    from mrsynth.synthesis.synthesizer import Synthesis, Synthesizer
+    from mrsynth.synthesis.synthesizer import Synthesizer
 
 ALL_TARGETS = "all"
-REGISTRATIONS = ("rigid", "affine", "none")
+REGISTRATIONS = get_args(Alignment)
 
 
 @dataclass(frozen=True)
@@ -34,17 +35,18 @@ class Request:
     targets: tuple[Contrast, ...]
     series: str | None
     further: list[GivenScan]
-    registration: str
+    registration: Alignment
     device: str
     uncertainty: bool
-    force: bool
+    allow: tuple[str, ...]
+    loaded: "Synthesizer | None" = None
 
     def __post_init__(self) -> None:
         if self.registration not in REGISTRATIONS:
             raise MRSynthError(f"The registration must be one of {', '.join(REGISTRATIONS)}.")
 
-    def read(self, scan: Path | sitk.Image) -> Sources:
-        return read_sources(GivenScan(scan, self.model.description.source, self.series), self.further, self.force)
+    def read(self, scan: Path | LoadedScan) -> Sources:
+        return read_sources(GivenScan(scan, self.model.description.source, self.series), self.further, self.allow)
 
     def calibrate(self, sources: Sources) -> list[Calibration]:
         """Each scan, in the model's order. This needs no torch, so it is done while torch loads."""
@@ -54,11 +56,11 @@ class Request:
     def load_model(self) -> "Synthesizer":
         from mrsynth.synthesis.synthesizer import Synthesizer  # late, so that a scan is read while torch loads
 
-        return Synthesizer(self.model, self.device)
+        return self.loaded or Synthesizer(self.model, self.device)
 
     def run(
-        self, synthesizer: "Synthesizer", scans: list[Calibration], progress: Progress
-    ) -> dict[Contrast, "Synthesis"]:
+        self, synthesizer: "Synthesizer", sources: Sources, scans: list[Calibration], progress: Progress
+    ) -> Syntheses:
         # The results come last and need the most memory, so find out now if the system will not give it.
         volumes = len(self.targets) * (1 + self.uncertainty) + 1  # one is the working copy
         np.empty((volumes, scans[0].image.GetNumberOfPixels()), np.float32)
@@ -67,9 +69,10 @@ class Request:
             dict(zip(self.model.description.source_contrasts[1:], scans[1:], strict=True)),
             targets=self.targets,
             uncertainty=self.uncertainty,
-            force=self.force,
+            allow=self.allow,
             registration=self.registration,
             progress=progress,
+            notices=sources.warnings,
         )
 
 
@@ -93,7 +96,7 @@ def further_scans(model: ModelInfo, scans: Mapping[str, object], series: Mapping
     numbers = {parse_contrast(name): number for name, number in series.items()}
     model.check_further_sources(given)
     if strays := numbers.keys() - given.keys():
-        raise MRSynthError(f"A series was chosen for {min(strays)}, but no such scan was given with --with.")
+        raise MRSynthError(f"A series was chosen for {min(strays)}, but no such scan was given.")
     return [GivenScan(given[name], name, numbers.get(name)) for name in model.description.source_contrasts[1:]]
 
 
@@ -104,6 +107,6 @@ def is_list(inputs: object) -> bool:
     )
 
 
-def as_scan(value: object, name: str) -> Path | sitk.Image:
+def as_scan(value: object, name: str) -> Path | LoadedScan:
     """The argument `name` as a path that is yet to be read, or as a checked image."""
-    return header_of(as_path(value, name)) if isinstance(value, str | os.PathLike) else as_volume(value, name=name)
+    return header_of(as_path(value, name)) if isinstance(value, str | os.PathLike) else read_scan(value, name=name)

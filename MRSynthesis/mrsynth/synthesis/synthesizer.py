@@ -1,8 +1,8 @@
 """From a patient's scans to synthetic ones, on the grid of the first."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -15,43 +15,27 @@ from mrsynth.calibration import Calibration, calibrate
 from mrsynth.core.contrasts import CT, Contrast
 from mrsynth.core.devices import CPU, choose_device
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import Notice, allowed_codes, enforce
 from mrsynth.core.progress import Progress, part, silent
+from mrsynth.core.scales import IntensityScale
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model
 from mrsynth.models.description import EXPECTED_ERROR, IMAGE, ModelInfo
 from mrsynth.models.storage import load_generator
 from mrsynth.preprocessing.grid import SliceGrid
-from mrsynth.preprocessing.intensity import air_of, final_errors, final_values, source_window, tissue_share
+from mrsynth.preprocessing.intensity import final_errors, final_values, network_slices, tissue_share
 from mrsynth.synthesis.inference import SliceRunner
+from mrsynth.synthesis.result import Syntheses, Synthesis
+from mrsynth.synthesis.sources import Alignment
 from mrsynth.synthesis.suitability import judge_sources
-from mrsynth.volumes.provenance import Provenance, mark_synthetic
+from mrsynth.volumes.files import Source, check_scans, read_scan
+from mrsynth.volumes.provenance import OutputKind, Provenance, mark_synthetic
 
 LEAST_COVERED = 0.95  # of the first source's head; if a further source shows less, the result says so
-WINDOWED_CT = "This is windowed CT, from 0 to 80, and not Hounsfield units: air reads 0 and bone 80."
+WINDOWED_CT = Notice(
+    "windowed-ct", "This is windowed CT, from 0 to 80, and not Hounsfield units: air reads 0 and bone 80."
+)
 
-Source: TypeAlias = sitk.Image | Calibration
-
-
-@dataclass(frozen=True)
-class Synthesis:
-    """One target's result: float32 volumes on the first source's grid, marked synthetic.
-
-    Attributes:
-        image: The synthetic image.
-        expected_error: Its expected absolute difference from an acquired image, in its own unit, if asked for.
-        warnings: What the user should know about it.
-        source: The scan that it was made from.
-    """
-
-    image: sitk.Image
-    expected_error: sitk.Image | None
-    warnings: tuple[str, ...]
-    source: sitk.Image = field(repr=False)
-
-    def _repr_png_(self) -> bytes:
-        """Jupyter shows this."""
-        from mrsynth.reporting.pictures import png, synthesis_picture
-
-        return png(synthesis_picture(self.source, [self.image, self.expected_error]))
+Scan: TypeAlias = Source | Calibration
 
 
 class Synthesizer:
@@ -75,6 +59,7 @@ class Synthesizer:
         self.info = find_model(model, target)
         self.description = self.info.description.reversed() if reverse else self.info.description
         self.target = self.description.target if reverse else self.info.target
+        self.model = replace(self.info, description=self.description, target=self.target)  # as it is run
         expects_gpu = device in ("cuda", "mps") or (device == "auto" and torch.cuda.is_available())
         self._gpu = device if expects_gpu else None
         generator, settings = load_generator(self.info, reverse), self.description.preprocessing
@@ -82,22 +67,23 @@ class Synthesizer:
 
     def __call__(
         self,
-        image: Source,
-        further: Mapping[str, Source] | None = None,
+        image: Scan,
+        further: Mapping[str, Scan] | None = None,
         *,
         uncertainty: bool = False,
+        allow: str | Iterable[str] = (),
         force: bool = False,
-        registration: str = "rigid",
+        registration: Alignment = "rigid",
         progress: Progress = silent,
     ) -> Synthesis:
         """Make the chosen target.
 
         Args:
-            image: The scan of the model's first source, or its calibration if that is at hand.
+            image: The scan of the model's first source: a path, an image, or its calibration if that is at hand.
             further: The same patient's scans of its other sources, by contrast.
             uncertainty: Also make the expected error.
-            force: Go on with a scan that is certainly wrong for the model, instead of raising `Unsuitable`, and with
-                a further one whose anatomy does not match, instead of raising `RegistrationFailed`.
+            allow: The codes of checks to go on past, instead of raising `FailedCheck`. Each leaves a warning.
+            force: Allow them all.
             registration: How further scans are aligned to the first: "rigid", "affine", or "none" if they already are.
             progress: Hears how far the work is.
         """
@@ -106,6 +92,7 @@ class Synthesizer:
             further,
             targets=[self.target],
             uncertainty=uncertainty,
+            allow=allow,
             force=force,
             registration=registration,
             progress=progress,
@@ -114,31 +101,36 @@ class Synthesizer:
 
     def all_targets(
         self,
-        image: Source,
-        further: Mapping[str, Source] | None = None,
+        image: Scan,
+        further: Mapping[str, Scan] | None = None,
         *,
         targets: Iterable[str] | None = None,
         uncertainty: bool = False,
+        allow: str | Iterable[str] = (),
         force: bool = False,
-        registration: str = "rigid",
+        registration: Alignment = "rigid",
         progress: Progress = silent,
-    ) -> dict[Contrast, Synthesis]:
-        """Make several `targets`, by default all, in one pass of the network. The rest is as for a call."""
+        notices: Iterable[Notice] = (),
+    ) -> Syntheses:
+        """Make several `targets`, by default all, in one pass of the network.
+
+        The `notices` are those of scans that the caller has read and calibrated. The rest is as for a call.
+        """
         model = self.description
-        chosen = replace(self.info, description=model)
-        infos = [chosen.with_target(target) for target in targets or model.target_contrasts]
+        infos = [self.model.with_target(target) for target in targets or model.target_contrasts]
         if uncertainty and EXPECTED_ERROR not in model.architecture.outputs:
             raise MRSynthError(f"The model {self.info.name} gives no expected error. The unet recipes train one.")
         images = [image, *self._in_order(further or {})]
         progress(0, "Finding the head")
-        scans = [
-            one if isinstance(one, Calibration) else calibrate(one, name.modality)
-            for one, name in zip(images, model.source_contrasts, strict=True)
-        ]
+        allow = allowed_codes(allow, force)
+        scans, of_reading = _calibrated(dict(zip(model.source_contrasts, images, strict=True)))
         verdict = judge_sources(scans, model)
-        warnings = verdict.enforce(force)
+        warnings = enforce([*notices, *of_reading, *verdict.notices], allow)
         runner, start = self._runner, 0.4 if further else 0.1
-        scans[1:] = [_aligned(scan, scans[0], registration, force, part(progress, 0.1, start)) for scan in scans[1:]]
+        for index, contrast in enumerate(model.source_contrasts[1:], 1):
+            share = part(progress, 0.1, start)
+            scans[index], doubts = _aligned(scans[index], contrast, scans[0], registration, allow, share)
+            warnings += doubts
         grid = SliceGrid.around(
             scans[0].view, verdict.head, model.preprocessing, multiple=runner.multiple, least_side=runner.least_side
         )
@@ -151,43 +143,60 @@ class Synthesizer:
         progress(0.9, "Resampling")
         finish = partial(_finished, grid=grid, weight=weight, warnings=warnings + gaps)
         if len(infos) == 1:  # in this thread, where Ctrl-C takes effect at once
-            return {infos[0].target: finish(infos[0], outputs)}
+            return Syntheses({infos[0].target: finish(infos[0], outputs)})
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             results = list(threads.map(finish, infos, np.split(outputs, len(infos))))
-        return {info.target: result for info, result in zip(infos, results, strict=True)}
+        return Syntheses({info.target: result for info, result in zip(infos, results, strict=True)})
 
-    def _in_order(self, further: Mapping[str, Source]) -> list[Source]:
+    def _in_order(self, further: Mapping[str, Scan]) -> list[Scan]:
         given = {contrast.strip().lower(): image for contrast, image in further.items()}
         self.info.check_further_sources(given)
         return [given[contrast] for contrast in self.description.source_contrasts[1:]]
 
-    def _sample(self, scans: list[Calibration], grid: SliceGrid) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
+    def _sample(self, scans: list[Calibration], grid: SliceGrid) -> tuple[np.ndarray, np.ndarray, tuple[Notice, ...]]:
         """The network's (source, slice, row, column) input; where its result counts, from 0 to 1; and warnings."""
         weight, slices, warnings = grid.head_weight(), [], []
         for source, scan in zip(self.description.sources, scans, strict=True):
             own = weight if scan is scans[0] else replace(grid, head=scan.head).head_weight()
-            slices.append(grid.sample(source_window(source.scale, scan), own, scan.view.voxels))
+            slices.append(network_slices(scan, source.scale, grid, own))
             if own is not weight:
                 shared = np.minimum(weight, own)
                 if (covered := shared.sum() / weight.sum()) < LEAST_COVERED:
-                    label = source.contrast.label
-                    warnings.append(f"The {label} scan shows only {covered:.0%} of the head. The rest is left empty.")
+                    text = f"The {source.contrast.label} scan shows only {covered:.0%} of the head."
+                    warnings.append(Notice("partial-source", f"{text} The rest is left empty."))
                 weight = shared
         # In the narrow window, the network cannot tell air from fat.
-        if self.description.sources[0].scale == "ct-centred" and scans[0].shows_air:
+        if self.description.sources[0].scale is IntensityScale.CT_CENTRED and scans[0].shows_air:
             weight = weight * grid.from_coarse(tissue_share(grid.head.voxels))
         return np.stack(slices) if slices[1:] else slices[0], weight, tuple(warnings)
 
 
-def _aligned(scan: Calibration, first: Calibration, registration: str, force: bool, progress: Progress) -> Calibration:
-    from mrsynth.registration.resampling import onto_grid  # slow to import, and most models have one source
+def _calibrated(given: Mapping[Contrast, Scan]) -> tuple[list[Calibration], list[Notice]]:
+    """Each scan, checked as a file's would be; and the notices of those that were not yet calibrated."""
+    loaded = {name: read_scan(one, contrast=name) for name, one in given.items() if not isinstance(one, Calibration)}
+    scans = [
+        one if isinstance(one, Calibration) else calibrate(loaded[name].image, name.modality)
+        for name, one in given.items()
+    ]
+    return scans, check_scans({f"the {name.label} scan": scan for name, scan in loaded.items()})
 
-    moved = onto_grid(scan.image, first.image, registration, force=force, progress=progress)
-    return scan if moved is scan.image else calibrate(moved, scan.modality)
+
+def _aligned(
+    scan: Calibration,
+    contrast: Contrast,
+    first: Calibration,
+    how: Alignment,
+    allow: Collection[str],
+    progress: Progress,
+) -> tuple[Calibration, tuple[Notice, ...]]:
+    from mrsynth.registration.resampling import registered  # slow to import, and most models have one source
+
+    moved, warnings = registered(scan.image, first.image, how, allow=allow, progress=progress)
+    return (scan if moved is scan.image else calibrate(moved, contrast.modality)), warnings
 
 
 def _finished(
-    model: ModelInfo, outputs: np.ndarray, grid: SliceGrid, weight: np.ndarray, warnings: tuple[str, ...]
+    model: ModelInfo, outputs: np.ndarray, grid: SliceGrid, weight: np.ndarray, warnings: tuple[Notice, ...]
 ) -> Synthesis:
     """One target's `outputs`, which are its image and perhaps its expected error, on the scan's own grid."""
     target = model.scaled_target
@@ -196,13 +205,13 @@ def _finished(
     unit = CT.unit if target.in_hounsfield_units else ""
     provenance = Provenance(model.name, model.identity, target.contrast, warnings=warnings, unit=unit)
 
-    def restored(values: np.ndarray, air: float, kind: str) -> sitk.Image:
+    def restored(values: np.ndarray, air: float, kind: OutputKind) -> sitk.Image:
         volume = grid.view.restore(grid.put_back(values, air), air)
         mark_synthetic(volume, replace(provenance, kind=kind))
         return volume
 
-    image = restored(final_values(target.scale, outputs[0], weight), air_of(target.scale), "image")
-    if len(outputs) == 1:
-        return Synthesis(image, None, warnings, grid.view.original)
-    error = restored(final_errors(target.scale, outputs[0], weight, outputs[1]), 0.0, "expected error")
-    return Synthesis(image, error, warnings, grid.view.original)
+    image, error = OutputKind.IMAGE, OutputKind.EXPECTED_ERROR
+    volumes = {image: restored(final_values(target.scale, outputs[0], weight), target.scale.air, image)}
+    if len(outputs) > 1:
+        volumes[error] = restored(final_errors(target.scale, outputs[0], weight, outputs[1]), 0.0, error)
+    return Synthesis(volumes, warnings, grid.view.original)

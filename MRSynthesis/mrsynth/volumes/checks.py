@@ -9,10 +9,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import Notice
 
 MAX_VOXELS = 2**32
 SHEAR_TOLERANCE = 1e-4  # cosine between two axes; 0.03 mm over 300 mm
 ROUNDED_SHEAR = 3e-3  # a sixth of a degree: what three decimals in a header can cause, and less than any gantry tilt
+NO_ORIENTATION = Notice(
+    "no-orientation", "The scan's file does not say which way it lies. It is read as axial; check left and right."
+)
 
 log = logging.getLogger(__name__)
 

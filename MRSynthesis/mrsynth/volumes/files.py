@@ -1,10 +1,12 @@
 """Volumes from and to disk. pydicom and nibabel are imported only for the files that need them."""
 
 import gzip
+import logging
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
@@ -12,15 +14,42 @@ from typing import TypeAlias
 import SimpleITK as sitk
 
 from mrsynth.core.errors import MRSynthError, WrongType, describe, is_out_of_memory
-from mrsynth.core.identity import Person
+from mrsynth.core.identity import Person, two_patients
+from mrsynth.core.notices import Notice
 from mrsynth.outputs.atomic import atomic_path
 from mrsynth.volumes import itk
 from mrsynth.volumes.checks import check_header, checked_volume, is_sheared, mended
 from mrsynth.volumes.formats import FORMATS, MGH, NIFTI, WRITABLE, header_of, is_volume_file, volume_suffix
-from mrsynth.volumes.provenance import Provenance, mark_synthetic, own_keys, provenance_of
+from mrsynth.volumes.provenance import (
+    Provenance,
+    Tagged,
+    keep_warnings,
+    mark_synthetic,
+    own_notes,
+    provenance_of,
+    warnings_of,
+)
 
-Source: TypeAlias = str | os.PathLike[str] | sitk.Image
-"""A scan as the verbs take it: a volume file, a DICOM file, folder or zip, or a SimpleITK image."""
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LoadedScan:
+    """A scan in memory, with what is known of where it came from.
+
+    Attributes:
+        image: The voxels.
+        person: The patient that its DICOM header names; empty if it has none.
+        notices: What is doubtful about it.
+    """
+
+    image: sitk.Image
+    person: Person = field(default_factory=Person)
+    notices: tuple[Notice, ...] = ()
+
+
+Source: TypeAlias = str | os.PathLike[str] | sitk.Image | LoadedScan
+"""A scan as the verbs take it: a volume file, a DICOM file, folder or zip, or an image in memory."""
 
 
 class Notes(dict[str, str]):
@@ -34,7 +63,7 @@ class Notes(dict[str, str]):
 
 
 def read_volume(path: str | os.PathLike[str], series: str | None = None, contrast: str | None = None) -> sitk.Image:
-    """Read a scan as a 3D scalar image, in LPS mm. Of its metadata, only the synthetic mark is kept.
+    """Read a scan as a 3D scalar image, in LPS mm. Of its metadata, only our mark and warnings are kept.
 
     What was chosen or left out on the way is logged, under "mrsynth.volumes".
 
@@ -43,26 +72,45 @@ def read_volume(path: str | os.PathLike[str], series: str | None = None, contras
         series: Which of several DICOM series to read, by its number or UID.
         contrast: Such as "ct" or "t1". Among one study's series, those of its modality are preferred.
     """
-    return read_with_person(path, series, contrast)[0]
+    return as_volume(path, series, contrast)
 
 
 def as_volume(
     source: Source, series: str | None = None, contrast: str | None = None, *, name: str = "image"
 ) -> sitk.Image:
     """Read a path as `read_volume` does, or check an image as a file's would be. `name` is the argument's."""
-    return read_with_person(source, series, contrast, name=name)[0]
+    scan = read_scan(source, series, contrast, name=name)
+    for notice in scan.notices if isinstance(source, str | os.PathLike) else ():
+        log.warning("%s: %s", source, notice)
+    return scan.image
+
+
+def read_scan(
+    source: Source, series: str | None = None, contrast: str | None = None, *, name: str = "image"
+) -> LoadedScan:
+    """As `as_volume`, for a caller that passes the scan through `check_scans`."""
+    return _read(source, series, contrast, name, checked_volume)
+
+
+def check_scans(scans: Mapping[str, LoadedScan]) -> list[Notice]:
+    """The notices of scans that should be one patient's. Each is given by a label, such as "the T1 scan"."""
+    notices = two_patients({label: scan.person for label, scan in scans.items()})
+    for label, scan in scans.items():
+        notices += [notice.prefixed(f"Of {label}: " if len(scans) > 1 else "") for notice in scan.notices]
+    return notices
 
 
 def read_with_person(
     source: Source, series: str | None = None, contrast: str | None = None, *, name: str = "image"
 ) -> tuple[sitk.Image, Person]:
     """What `as_volume` returns, and the patient that its DICOM header names: an empty `Person` if it has none."""
-    return _read(source, series, contrast, name, checked_volume)
+    scan = read_scan(source, series, contrast, name=name)
+    return scan.image, scan.person
 
 
 def as_mask(source: Source, *, name: str = "mask") -> sitk.Image:
     """What `as_volume` returns, but it may be empty or full, as a healthy subject's lesion mask is."""
-    return _read(source, None, None, name, mended)[0]
+    return _read(source, None, None, name, mended).image
 
 
 def read_notes(path: Path) -> Notes:
@@ -90,7 +138,7 @@ def write_volume(image: sitk.Image, path: str | os.PathLike[str]) -> None:
     """Write `image` atomically, with our own marks and no other metadata. A file at `path` is replaced."""
     path = Path(path)
     check_format(path, image)
-    notes = {key: image.GetMetaData(key) for key in own_keys(image) if image.HasMetaDataKey(key)}
+    notes = own_notes(image)
     if set(image.GetMetaDataKeys()) - set(notes):
         image = sitk.Cast(image, image.GetPixelID())  # a filter's result has no metadata
         for key, note in notes.items():
@@ -118,22 +166,28 @@ def _read(
     contrast: str | None,
     name: str,
     check: Callable[[sitk.Image, Path | str], sitk.Image],
-) -> tuple[sitk.Image, Person]:
+) -> LoadedScan:
+    if isinstance(source, LoadedScan):
+        scan = _read(source.image, series, contrast, name, check)
+        return replace(source, image=scan.image, notices=tuple(dict.fromkeys(source.notices + scan.notices)))
     if isinstance(source, sitk.Image):
         check_header(source.GetSize(), _values_per_voxel(source), f"`{name}`")
-        return _marked(check(itk.as_3d(source), f"`{name}`"), provenance_of(source)), Person()
+        if "label" in source.GetPixelIDTypeAsString():  # has no array of voxels; asking for one aborts the process
+            source = sitk.LabelMapToLabel(source)
+        return _with_notes(check(itk.as_3d(source), f"`{name}`"), source)
     if not isinstance(source, str | os.PathLike):
         raise WrongType(name, source, "a path or a SimpleITK image")
     path = header_of(Path(source))
     if is_volume_file(path):
         with _refusing_damage(path):
-            image = check(_reader_of(path).read_image(path), path)
-        return _marked(image, provenance_of(read_notes(path))), Person()
+            stored = _reader_of(path).read_image(path)
+            return _with_notes(check(stored, path), read_notes(path), stored)
     from mrsynth.volumes.dicom.choice import choose_series
     from mrsynth.volumes.dicom.reading import read_series
 
     chosen = choose_series(path, series, contrast)
-    return read_series(chosen), chosen.person
+    image = read_series(chosen)
+    return LoadedScan(image, chosen.person, warnings_of(image))
 
 
 def _reader_of(path: Path) -> ModuleType:
@@ -164,8 +218,10 @@ def _values_per_voxel(image: sitk.Image) -> int:
     return 2 if "complex" in image.GetPixelIDTypeAsString() else image.GetNumberOfComponentsPerPixel()
 
 
-def _marked(image: sitk.Image, provenance: Provenance | None) -> sitk.Image:
-    """Give a repaired or freshly read image the mark of its source. The source itself is left as it is."""
-    if provenance and not provenance_of(image):
-        mark_synthetic(image, provenance)
-    return image
+def _with_notes(image: sitk.Image, *origins: Tagged) -> LoadedScan:
+    """Give a repaired or freshly read image the mark and warnings of its origins, which are left as they are."""
+    for origin in (origin for origin in origins if origin is not image):
+        if (provenance := provenance_of(origin)) and not provenance_of(image):
+            mark_synthetic(image, provenance)
+        keep_warnings(image, warnings_of(origin))
+    return LoadedScan(image, notices=warnings_of(image))

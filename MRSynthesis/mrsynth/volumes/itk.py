@@ -3,26 +3,32 @@
 import locale
 import math
 import os
+import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.outputs.scratch import scratch_folder
-from mrsynth.volumes.checks import check_header
+from mrsynth.volumes.checks import NO_ORIENTATION, check_header
 from mrsynth.volumes.formats import FORMATS, METAIMAGE, NRRD, volume_suffix
+from mrsynth.volumes.nifti_notes import DATA_START, header_with_notes
 from mrsynth.volumes.payload import files_of, find_payload
+from mrsynth.volumes.provenance import keep_warnings, own_notes
 
 READERS = {NRRD: "NrrdImageIO", METAIMAGE: "MetaImageIO"}
-NIFTI_DATA_START = 352
 USUAL_INFLATION = 20  # scans pack to between a half and a tenth
 CHUNK_BYTES = 2**20
+ORIENTED = re.compile(rb"^(space directions:|(TransformMatrix|Orientation|Rotation) *=)", re.MULTILINE)
+LAS_SPACE = re.compile(rb"^space: *(left-anterior-superior|LAS)\b", re.MULTILINE | re.IGNORECASE)
+LAS_TO_LPS = np.array([1.0, -1.0, 1.0])
 
 if sys.platform == "win32":
     # ITK hands UTF-8 paths to the C runtime, which otherwise takes them for the ANSI code page.
@@ -72,7 +78,25 @@ def read_image(path: Path) -> sitk.Image:
         image = sitk.Cast(image, image.GetPixelID())  # a filter's result has no metadata
     for key in image.GetMetaDataKeys():
         image.EraseMetaData(key)
-    return as_3d(image)
+    image = as_3d(image)
+    if not ORIENTED.search(payload.header):
+        keep_warnings(image, [NO_ORIENTATION])
+    elif LAS_SPACE.search(payload.header):
+        _place_from_las(image, payload.header)
+    return image
+
+
+def _place_from_las(image: sitk.Image, header: bytes) -> None:
+    """ITK 5.4 turns NRRD's left-anterior-superior space into LPS by flipping x instead of y."""
+
+    def vectors(field: bytes) -> np.ndarray:
+        line = b"".join(re.findall(rb"^space " + field + rb":.*", header, re.MULTILINE))
+        found = [vector.split(b",") for vector in re.findall(rb"\((.*?)\)", line)] or [[0, 0, 0]]
+        return np.array(found, float)[:3, :3] * LAS_TO_LPS
+
+    axes = vectors(b"directions")
+    image.SetDirection((axes.T / np.linalg.norm(axes, axis=1)).ravel().tolist())
+    image.SetOrigin(vectors(b"origin")[0].tolist())
 
 
 def write_image(image: sitk.Image, path: Path) -> None:
@@ -80,10 +104,13 @@ def write_image(image: sitk.Image, path: Path) -> None:
     suffix = volume_suffix(path)
     plain = path.with_name(".plain" + suffix.removesuffix(".gz"))  # ITK knows only lower-case endings
     _write_uncompressed(image, plain)
-    if suffix.endswith(".gz"):
-        _compress(plain, path)
-    else:
+    if plain.suffix != ".nii":
         plain.replace(path)
+        return
+    with plain.open("rb") as source, path.open("wb") as file:
+        header = header_with_notes(source.read(DATA_START), own_notes(image))
+        chunks = chain([header], iter(partial(source.read, CHUNK_BYTES), b""))
+        file.writelines(_compressed(chunks) if suffix.endswith(".gz") else chunks)
 
 
 @contextmanager
@@ -114,7 +141,7 @@ def _write_uncompressed(image: sitk.Image, path: Path) -> None:
     """ITK does not always notice a failed write, and never says why it failed."""
     with name_for_itk(path) as name, suppress(RuntimeError, FileNotFoundError):
         sitk.WriteImage(image, name)
-        start = NIFTI_DATA_START if path.suffix == ".nii" else find_payload(path).start
+        start = DATA_START if path.suffix == ".nii" else find_payload(path).start
         if path.stat().st_size == start + image.GetNumberOfPixels() * image.GetSizeOfPixelComponent():
             return
     with path.open("ab") as file:
@@ -122,10 +149,9 @@ def _write_uncompressed(image: sitk.Image, path: Path) -> None:
     raise OSError("the write was cut short")
 
 
-def _compress(source: Path, destination: Path) -> None:
-    """Write a gzip file with no name and no time in it, so that equal volumes give equal files."""
+def _compressed(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A gzip stream with no name and no time in it, so that equal volumes give equal files."""
     # Scans repeat little but their background, so a search for anything except runs is wasted time.
     deflater = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, memLevel=9, strategy=zlib.Z_RLE)
-    with source.open("rb") as plain, destination.open("wb") as packed:
-        packed.writelines(map(deflater.compress, iter(partial(plain.read, CHUNK_BYTES), b"")))
-        packed.write(deflater.flush())
+    yield from map(deflater.compress, chunks)
+    yield deflater.flush()

@@ -9,7 +9,6 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BufferedIOBase
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,17 +20,18 @@ from nibabel.freesurfer.mghformat import MGHError, MGHHeader
 from nibabel.spatialimages import HeaderDataError
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.volumes.checks import check_header
+from mrsynth.core.notices import Notice
+from mrsynth.volumes.checks import NO_ORIENTATION, check_header
 from mrsynth.volumes.formats import FORMATS, MGH, volume_suffix
+from mrsynth.volumes.nifti_notes import extended_notes
 from mrsynth.volumes.payload import MOST_INFLATION, files_of
-from mrsynth.volumes.provenance import FINGERPRINT_KEY, NOTE_KEY
+from mrsynth.volumes.provenance import FINGERPRINT_KEY, NOTE_KEY, keep_warnings
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 FORMS_DIFFER_MM = 1.0
 HEADER_BYTES = 540  # of NIfTI-2, the longest
 
-log = logging.getLogger(__name__)
 _unheard = logging.Logger("nibabel's repairs", logging.CRITICAL + 1)
 
 
@@ -39,16 +39,23 @@ def read_notes(path: Path) -> dict[str, str]:
     """The header's free text, under the keys that ITK gives it."""
     header = _read_header(path)
     fields = {NOTE_KEY: "descrip", FINGERPRINT_KEY: "aux_file"} if isinstance(header, nibabel.AnalyzeHeader) else {}
-    return {key: header[field].item().partition(b"\0")[0].decode(errors="replace") for key, field in fields.items()}
+    notes = {key: header[field].item().partition(b"\0")[0].decode(errors="replace") for key, field in fields.items()}
+    if isinstance(header, nibabel.Nifti1Header):
+        with _opened(path) as file:
+            file.seek(header.sizeof_hdr)
+            notes |= extended_notes(file, header.endianness, header.get_data_offset() or path.stat().st_size)
+    return notes
 
 
 def read_image(path: Path) -> sitk.Image:
     """Read a scalar volume. A damaged file raises EOFError or ValueError, or an error of gzip's."""
     header = _read_header(path)
     try:
-        voxels, to_lps = _read_voxels(path, header), RAS_TO_LPS @ _affine(path, header)
+        voxels = _read_voxels(path, header)
+        to_ras, warnings = _affine(path, header)
     except (HeaderDataError, MGHError, KeyError) as error:
         raise ValueError(error) from error
+    to_lps = RAS_TO_LPS @ to_ras
     if not _is_usable(to_lps):
         raise MRSynthError(f"{path} has no usable voxel size or orientation in its header. Export it again.")
     spacing = np.linalg.norm(to_lps[:3, :3], axis=0)
@@ -56,11 +63,12 @@ def read_image(path: Path) -> sitk.Image:
     image.SetSpacing(spacing.tolist())
     image.SetDirection((to_lps[:3, :3] / spacing).ravel().tolist())
     image.SetOrigin(to_lps[:3, 3].tolist())
+    keep_warnings(image, warnings)
     return image
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[BufferedIOBase]:
+def _opened(path: Path) -> Iterator[Any]:
     """Unpack by content, since some browsers unpack a download and keep its name."""
     with path.open("rb") as file:
         yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
@@ -88,7 +96,10 @@ def _read_header(path: Path) -> Any:
 
 
 def _read_voxels(path: Path, header: Any) -> np.ndarray:
-    """Scaled values, indexed (k, j, i)."""
+    """Scaled values, indexed (k, j, i).
+
+    nibabel's own reader takes twice the memory, and stops before gzip's checksum, so it passes damaged voxels.
+    """
     size, dtype = [int(length) for length in header.get_data_shape()], header.get_data_dtype()
     check_header(size[:4], math.prod(size[4:]) if dtype.kind in "iuf" else len(dtype.names or "re"), path)
     if dtype.itemsize > 8:
@@ -115,28 +126,35 @@ def _read_voxels(path: Path, header: Any) -> np.ndarray:
     return voxels
 
 
-def _affine(path: Path, header: Any) -> np.ndarray:
+def _affine(path: Path, header: Any) -> tuple[np.ndarray, list[Notice]]:
     """From voxel indices to RAS mm: the sform, or else the qform, as nibabel, FSL and dcm2niix have it."""
     if isinstance(header, MGHHeader):
-        return np.asarray(header.get_affine(), float)
-    forms = []
-    if isinstance(header, nibabel.Nifti1Header):
-        in_mm = np.diag([*[MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3, 1.0])
-        forms = [in_mm @ form for form in _stated_forms(header) if _is_usable(form)]
-    elif path.with_suffix(".mat").is_file():  # where SPM keeps an Analyze file's position
-        return np.asarray(nibabel.Spm2AnalyzeImage.from_filename(path).affine)
+        return np.asarray(header.get_affine(), float), []
+    if not isinstance(header, nibabel.Nifti1Header):
+        if _has_spm_position(path):
+            return np.asarray(nibabel.Spm2AnalyzeImage.from_filename(path).affine), []
+        return np.asarray(header.get_best_affine()), [NO_ORIENTATION]
+    in_mm = np.diag([*[MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)] * 3, 1.0])
+    forms = [in_mm @ form for form in _stated_forms(header) if _is_usable(form)]
     if not forms:
-        log.warning("%s does not say which way it lies. It is read as axial; check left and right.", path)
-        return np.asarray(header.get_base_affine() if "sform_code" in header.keys() else header.get_best_affine())  # noqa: SIM118
+        return np.asarray(header.get_base_affine()), [NO_ORIENTATION]
     corners = np.array(list(product(*([0, length - 1] for length in (*header.get_data_shape(), 1, 1)[:3]), [1]))).T
-    if (apart := np.linalg.norm((forms[0] - forms[-1]) @ corners, axis=0).max()) > FORMS_DIFFER_MM:
-        log.warning(
-            "%s has an sform and a qform that lie up to %.0f mm apart. The sform is used, as FSL and nibabel do; "
-            "Slicer may show this file by its qform.",
-            path,
-            apart,
-        )
-    return forms[0]
+    if (apart := np.linalg.norm((forms[0] - forms[-1]) @ corners, axis=0).max()) <= FORMS_DIFFER_MM:
+        return forms[0], []
+    text = (
+        f"The scan's file has an sform and a qform that lie up to {apart:.0f} mm apart. The sform is used, as FSL and "
+        "nibabel do; Slicer may show that file by its qform."
+    )
+    return forms[0], [Notice("two-positions", text)]
+
+
+def _has_spm_position(path: Path) -> bool:
+    """SPM keeps an Analyze file's position in a MATLAB file beside it. FSL gives its text matrices the same ending."""
+    beside = path.with_suffix(".mat")
+    if not beside.is_file():
+        return False
+    with beside.open("rb") as file:
+        return b"\0" in file.read(128)  # in the header of every MATLAB version, and in no text
 
 
 def _stated_forms(header: Any) -> Iterator[np.ndarray]:

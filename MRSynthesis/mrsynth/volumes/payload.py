@@ -33,6 +33,7 @@ class Payload:
     start: int  # within each of them
     compressed: bool
     as_text: bool
+    header: bytes
 
     @property
     def stored_bytes(self) -> int:
@@ -83,9 +84,11 @@ def find_payload(path: Path) -> Payload:
     packing = bool(COMPRESSED.search(header, 0, start)), bool(AS_TEXT.search(header, 0, start))
     named = DATA_FILE.search(header, 0, start)
     if not named or named[1].upper() == b"LOCAL":
-        return Payload((path,), start, *packing)
+        return Payload((path,), start, *packing, header[:start])
     lines = header[named.start(1) :].decode(errors="surrogateescape").splitlines()
-    return Payload(tuple(_existing(path.parent / name, path) for name in _data_names(lines)), 0, *packing)
+    return Payload(
+        tuple(_existing(path.parent / name, path) for name in _data_names(lines)), 0, *packing, header[:start]
+    )
 
 
 def _data_names(lines: list[str]) -> Iterator[str]:

@@ -1,22 +1,35 @@
-"""The mark that says an image is synthetic, and which model made it. Needs only the standard library."""
+"""What our headers say: that an image is synthetic, which model made it, and its warnings.
+
+Needs only the standard library.
+"""
 
 import json
 import re
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from enum import StrEnum
 from typing import Protocol
 
 from mrsynth.core.contrasts import CT, Contrast
+from mrsynth.core.notices import Notice
 
-FULL_KEY = "MRSynthesis_SYNTHETIC"  # NRRD and MetaImage keep any key
+FULL_KEY = "MRSynthesis_SYNTHETIC"  # NRRD and MetaImage keep any key, and NIfTI has it in an extension
 NOTE_KEY = "ITK_FileNotes"  # NIfTI's `descrip`
 FINGERPRINT_KEY = "aux_file"  # NIfTI's other free text, of 23 characters
 KEYS = (FULL_KEY, NOTE_KEY, FINGERPRINT_KEY)
-
-COPY_PREFIX = "MRSynthesis "  # with a role, in place of a fingerprint
+WARNINGS_KEY = "MRSynthesis_WARNINGS"  # of reading or registering any scan, synthetic or not
 
 NOTE_LENGTH = 79
 NOTE = re.compile(r"SYNTHETIC (\S*) ([a-z ]+?)( in HU| not in HU)?( WARNED)?; ([^;]*);? ?(.*)")
-LOST_WARNINGS = "This image was made with warnings, for which a NIfTI header has no room."
+LOST_WARNINGS = Notice("lost-warnings", "This image was made with warnings, but their text was not kept with it.")
+
+
+class OutputKind(StrEnum):
+    """What a synthetic volume shows."""
+
+    IMAGE = "image"
+    EXPECTED_ERROR = "expected error"
+    DIFFERENCE = "difference"
 
 
 class Tagged(Protocol):
@@ -37,8 +50,8 @@ class Provenance:
     model: str
     identity: str
     contrast: str
-    kind: str = "image"  # or "expected error", or "difference"
-    warnings: tuple[str, ...] = ()
+    kind: str = OutputKind.IMAGE  # a file of a later release may hold another
+    warnings: tuple[Notice, ...] = ()
     fingerprint: str = ""  # a hash of the input, by which a batch knows what is done
     unit: str = ""  # "HU" for a CT in true Hounsfield units, and for its maps
 
@@ -53,7 +66,8 @@ class Provenance:
         return ("WINDOWED " if self.is_windowed_ct else "") + Contrast(self.contrast).label
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        codes = [[getattr(one, "code", ""), getattr(one, "severity", "warning")] for one in self.warnings]
+        return json.dumps(asdict(self) | {"codes": codes})
 
     @classmethod
     def from_json(cls, text: str) -> "Provenance":
@@ -61,7 +75,11 @@ class Provenance:
         try:
             fields = json.loads(text)
             model, identity, contrast, kind = (str(fields[name]) for name in ("model", "identity", "contrast", "kind"))
-            warnings = tuple(map(str, fields["warnings"]))
+            texts = fields["warnings"]
+            codes = fields.get("codes", [["", "warning"]] * len(texts))  # release 0.3.0 stored none
+            warnings = tuple(
+                Notice(str(code), str(text), severity) for text, (code, severity) in zip(texts, codes, strict=True)
+            )
             fingerprint, unit = (str(fields.get(name, "")) for name in ("fingerprint", "unit"))
             return cls(model, identity, contrast, kind, warnings, fingerprint, unit)
         except (ValueError, KeyError, TypeError):
@@ -95,22 +113,23 @@ def provenance_of(image: Tagged) -> Provenance | None:
     return UNKNOWN if note.startswith("SYNTHETIC") else None
 
 
-def mark_copy(image: Taggable, role: str) -> None:
-    """Note in place that an image is a scan that was "converted" or "resampled", so that a rerun may replace it."""
-    if provenance := provenance_of(image):
-        mark_synthetic(image, replace(provenance, fingerprint=COPY_PREFIX + role))
-    else:
-        image.SetMetaData(FINGERPRINT_KEY, COPY_PREFIX + role)
+def warnings_of(image: Tagged) -> tuple[Notice, ...]:
+    """Those that `keep_warnings` left on a scan. A synthesis has its own in its mark."""
+    if not image.HasMetaDataKey(WARNINGS_KEY):
+        return ()
+    try:
+        return tuple(map(Notice.from_dict, json.loads(image.GetMetaData(WARNINGS_KEY))))
+    except (ValueError, KeyError, TypeError):
+        return (LOST_WARNINGS,)
 
 
-def copy_role_of(image: Tagged) -> str:
-    """The role that `mark_copy` noted; empty if there is none."""
-    text = image.GetMetaData(FINGERPRINT_KEY) if image.HasMetaDataKey(FINGERPRINT_KEY) else ""
-    return text.removeprefix(COPY_PREFIX) if text.startswith(COPY_PREFIX) else ""
+def keep_warnings(image: Taggable, warnings: Iterable[Notice]) -> None:
+    """Add warnings to a scan in place. They go into its files, and onto all that is made from it."""
+    if kept := dict.fromkeys((*warnings_of(image), *warnings)):
+        image.SetMetaData(WARNINGS_KEY, json.dumps([warning.to_dict() for warning in kept]))
 
 
-def own_keys(image: Tagged) -> tuple[str, ...]:
+def own_notes(image: Tagged) -> dict[str, str]:
     """The metadata that may be written with an image: our marks, and nothing that could name a patient."""
-    if provenance_of(image):
-        return KEYS
-    return (FINGERPRINT_KEY,) if copy_role_of(image) else ()
+    keys = (*KEYS, WARNINGS_KEY) if provenance_of(image) else (WARNINGS_KEY,)
+    return {key: image.GetMetaData(key) for key in keys if image.HasMetaDataKey(key)}

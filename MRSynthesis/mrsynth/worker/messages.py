@@ -2,8 +2,9 @@
 
 To the worker:    {"task": name, "arguments": {...}, "folder": where results go}
 From the worker:  {"pid": n} once; then for each task any number of {"share": 0 to 1, "step": text} and
-                  {"notice": text, "level": as in `logging`}; and last one of {"result": ...}, {"refusal": text},
-                  {"failed_check": text} and {"fault": text}.
+                  {"notice": text, "level": as in `logging`}; and last one of {"result": ...},
+                  {"refusal": text, "hint": a `Hint`'s fields or null},
+                  {"failed_check": text, "notices": each one's fields} and {"fault": text}.
 """
 
 import json
@@ -18,7 +19,7 @@ VOLUME_KEY = "$volume"
 
 
 class FailedCheck(MRSynthError):
-    """An input seems to be the wrong one: another contrast, or another patient. `force=True` goes on with it."""
+    """Until the panel has moved to `mrsynth.core.notices.FailedCheck`."""
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from mrsynth.core.errors import describe, is_out_of_memory, is_refusal
-from mrsynth.worker.messages import FailedCheck, decode, encode
+from mrsynth.core.notices import FailedCheck
+from mrsynth.worker.messages import decode, encode
 
 Send = Callable[[bytes], object]
 
@@ -50,14 +52,15 @@ def _answer(line: bytes, send: Send) -> bytes:
         result = task(**request["arguments"], progress=lambda share, step: send(encode({"share": share, "step": step})))
         return encode({"result": result}, partial(images.store, folder=Path(request["folder"])))
     except FailedCheck as error:
-        return encode({"failed_check": str(error)})
+        return encode({"failed_check": str(error), "notices": [notice.to_dict() for notice in error.notices]})
     except Exception as error:
         if package := _failed_import(error):
             cause = f"The Python package {package} cannot be loaded ({error}). Reinstall it, then try again."
         elif is_out_of_memory(error):
             cause = describe(error)
         elif is_refusal(error):
-            return encode({"refusal": describe(error)})
+            hint = getattr(error, "hint", None)
+            return encode({"refusal": describe(error), "hint": hint and asdict(hint)})
         else:
             cause = f"Unexpected {type(error).__name__}: {error}"
         traceback.print_exc()

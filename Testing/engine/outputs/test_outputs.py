@@ -10,18 +10,14 @@ from pathlib import Path
 from threading import Barrier
 
 import pytest
-import SimpleITK as sitk
-from PIL import Image
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.outputs import Occupied, Outputs, claimed_folder
+from mrsynth.outputs import Folder, Occupied, Outputs, atomic, claimed_folder
 from mrsynth.outputs.atomic import write_text
-from mrsynth.outputs.kinds import Kind, csv_kind, sealed_kind
-from mrsynth.outputs.scratch import scratch_folder
-from mrsynth.reporting.tables import write_csv
+from mrsynth.outputs.scratch import LOCK_NAME, PREFIX, scratch_folder
 
-REPORT, TABLE = sealed_kind("report"), sealed_kind("table")
-ALBUM = Kind("album", lambda folder: (folder / "index.json").is_file(), ("index.json", "page-*"))
+REPORT, TABLE = "report", "table"
+ALBUM = Folder("album", ("index.json", "page-*"), lambda folder: (folder / "index.json").is_file())
 
 
 @pytest.fixture(autouse=True)
@@ -49,42 +45,49 @@ def everything():
     return {str(path): path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
-@pytest.mark.parametrize("name", ["a.html", "a.md", "a.tex", "deep/er/a.HTM"])
-def test_only_an_unedited_output_of_the_same_kind_is_replaced(name):
+@pytest.mark.parametrize("name", ["a.html", "deep/er/a.csv"])
+def test_nothing_is_replaced_unasked_and_nothing_is_added_to_a_file(name):
     write(name, "first\n")
-    write(name, "second\n")
-    assert Path(name).read_text().startswith("second\n")
-    with pytest.raises(Occupied, match="not an earlier table"):
-        write(name, kind=TABLE)
-    Path(name).write_text(Path(name).read_text().replace("second", "edited"))
-    with pytest.raises(Occupied, match="--overwrite"):
-        write(name)
-    write(name, overwrite=True)
-    assert [path.name for path in Path(name).parent.iterdir()] == [Path(name).name]
+    with pytest.raises(Occupied, match="exists") as refusal:
+        write(name, "first\n")
+    assert refusal.value.hint.option == "overwrite"
+    write(name, "second\n", overwrite=True)
+    assert {path.name: path.read_text() for path in Path(name).parent.iterdir()} == {Path(name).name: "second\n"}
 
 
-@pytest.mark.parametrize("name", ["t.tfm", "t.txt", "t.h5"])
-def test_a_sealed_transform_still_reads(name):
-    transform = sitk.Euler3DTransform((1, 2, 3), 0.1, 0.2, 0.3, (4, 5, 6))
-    for _ in range(2):
-        with Outputs([(name, REPORT)]).writing() as draft:
-            sitk.WriteTransform(transform, str(draft(name)))
-    assert sitk.ReadTransform(name).TransformPoint((7, 8, 9)) == pytest.approx(transform.TransformPoint((7, 8, 9)))
+def test_an_empty_file_is_only_a_reserved_name():
+    Path("a.html").touch()
+    write("a.html")
+    assert Path("a.html").read_text() == "new"
 
 
-def test_a_sealed_picture_still_reads():
-    with Outputs([("p.png", REPORT)]).writing() as draft:
-        Image.new("L", (3, 2), 9).save(draft("p.png"))
-    with Image.open("p.png") as picture:
-        assert picture.tobytes() == bytes([9] * 6)
+def test_an_earlier_folder_of_the_same_kind_is_kept_too():
+    write_album("album", "old", 2)
+    with pytest.raises(Occupied, match="already holds"):
+        write_album("album", "new", 1)
+    assert [path.read_text() for path in Path("album").iterdir()] == ["old"] * 3
 
 
-def test_a_table_is_known_by_its_header():
-    kind = csv_kind("table of scores", lambda header: header == ["Region", "MAE"])
-    write_csv(Path("ours.csv"), ["Region", "MAE"], [])
-    write_csv(Path("extended.csv"), ["Region", "MAE", "Notes"], [])
-    Path("theirs.csv").write_bytes(b"\xff\xfe\0")
-    assert [kind.is_ours(Path(f"{name}.csv")) for name in ("ours", "extended", "theirs")] == [True, False, False]
+def test_a_file_that_is_briefly_held_open_is_still_replaced(monkeypatch):
+    refusals, replace = [PermissionError(errno.EACCES, "In use")] * 2, Path.replace
+
+    def held_open(source, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(source, target)
+
+    monkeypatch.setattr(atomic, "RENAME_PAUSES", (0, 0))
+    monkeypatch.setattr(Path, "replace", held_open)
+    write_text(Path("a.txt"), "new")
+    assert Path("a.txt").read_text() == "new"
+
+
+def test_a_killed_draft_in_a_higher_folder_is_swept():
+    Path("out").mkdir()
+    Path(f"{PREFIX}killed").mkdir()
+    Path(f"{PREFIX}killed", LOCK_NAME).write_text("1")
+    write("out/a.html")
+    assert [path.name for path in Path().iterdir()] == ["out"]
 
 
 def test_an_input_is_never_replaced():
@@ -104,7 +107,7 @@ def test_a_destination_that_cannot_be_written_is_refused_before_the_work(name):
     Path("file").write_text("mine")
     Path("folder").mkdir()
     Path("loop").symlink_to("loop")
-    os.mkfifo("pipe.html")
+    getattr(os, "mkfifo", os.mkdir)("pipe.html")  # Windows has no such pipes
     before = everything()
     with pytest.raises(MRSynthError) as refusal:
         Outputs([(name, REPORT)], overwrite=True)
@@ -148,7 +151,7 @@ def test_of_several_commands_at_once_exactly_one_writes():
 
 def test_a_failed_draft_leaves_nothing_and_names_the_destination():
     outputs = Outputs([("new/a.html", REPORT), ("new/b.html", REPORT)])
-    with pytest.raises(MRSynthError, match=r"^Cannot write new/b.html: No space left"), outputs.writing() as draft:
+    with pytest.raises(MRSynthError, match=r"^Cannot write new.b.html: No space left"), outputs.writing() as draft:
         write_text(draft("new/a.html"), "fine")
         draft("new/b.html")
         raise OSError("wrapped, with a traceback") from OSError(errno.ENOSPC, "No space left on device")
@@ -170,13 +173,13 @@ def test_a_failure_or_ctrl_c_at_any_rename_leaves_all_old_or_all_new(monkeypatch
             patch.setattr(Path, "replace", replace)
             if not links:
                 patch.setattr(Path, "hardlink_to", lambda *_: fail())
-            write_album("album", "new", pages)
+            write_album("album", "new", pages, overwrite=True)
 
     def fail():
         raise PermissionError(errno.EACCES, "In use")
 
     for at in range(4):
-        write_album("album", "old", 3)
+        write_album("album", "old", 3, overwrite=True)
         before = everything()
         with pytest.raises(MRSynthError, match="In use"):
             interfere(at, fail)
@@ -230,7 +233,7 @@ def test_on_windows_no_result_is_made_in_a_folder_for_its_owner_alone(monkeypatc
             assert set(modes) == {0o777}
         with scratch_folder():
             assert modes[-1] == 0o700
-    assert sorted(everything()) == ["a.html", "run", "run/.lock"]
+    assert sorted(everything()) == ["a.html", "run", str(Path("run/.lock"))]
 
 
 def test_slicer_can_import_it():

@@ -8,12 +8,14 @@ from scipy import linalg, ndimage
 import mrsynth
 from mrsynth.calibration import calibrate
 from mrsynth.cli import main
-from mrsynth.registration.align import AnatomyMismatch, RegistrationFailed, align
+from mrsynth.core.notices import FailedCheck, enforce
+from mrsynth.outputs import Occupied
+from mrsynth.registration.align import Registration, RegistrationFailed, find_registration
 from mrsynth.registration.grids import Grid, Samples
 from mrsynth.registration.mutual_information import MutualInformation, motions
 from mrsynth.registration.register import read_transform
-from mrsynth.registration.resampling import movement_mm, onto_grid, same_grid
-from mrsynth.volumes.files import read_volume, write_volume
+from mrsynth.registration.resampling import movement_mm, registered, same_grid
+from mrsynth.volumes.files import read_scan, read_volume, write_volume
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
 from Testing.support.dicom_series import write_series
 from Testing.support.file_limit import little_room
@@ -38,6 +40,12 @@ def like(image, voxels):
     result = sitk.GetImageFromArray(voxels)
     result.CopyInformation(image)
     return result
+
+
+def align(*scans, **options):
+    found = find_registration(*scans, **options)
+    enforce(found.notices)
+    return found.transform
 
 
 def error_mm(fixed, moving, start, **options):
@@ -113,15 +121,16 @@ def test_the_answer_repeats_and_inverts():
 
 
 def test_a_stranger_and_a_mirror_image_are_refused():
-    with pytest.raises(AnatomyMismatch, match="two people's"):
+    with pytest.raises(FailedCheck, match="two people's"):
         align(person("t1"), person("t2", seed=1))
-    with pytest.raises(AnatomyMismatch, match="mirror image"):
+    with pytest.raises(FailedCheck, match="mirror image"):
         align(person("ct"), moved(mirrored(person("t2")), random_start(13)))
 
 
-def test_force_gives_a_strangers_best_alignment_and_says_so(caplog):
-    assert error_mm(person("t1"), person("t2", seed=1), random_start(14), force=True) < 3
-    assert "two people's" in caplog.text
+def test_force_gives_a_strangers_best_alignment_and_says_so():
+    found = mrsynth.register(person("t1"), moved(person("t2", seed=1), random_start(14)), force=True)
+    assert distance_mm(matrix_of(found), random_start(14), person("t1")) < 3
+    assert [warning.code for warning in found.warnings] == ["other-anatomy"]
 
 
 def test_a_head_after_surgery_and_years_is_the_same_head():
@@ -140,7 +149,7 @@ def test_without_soft_tissue_contrast_the_skull_tells_left_from_right():
         return like(person("ct"), hu + np.random.default_rng(seed).normal(0, 15, hu.shape))
 
     assert error_mm(cone_beam(0), cone_beam(1), random_start(16)) < 0.5
-    with pytest.raises(AnatomyMismatch, match="mirror image"):
+    with pytest.raises(FailedCheck, match="mirror image"):
         align(cone_beam(0), mirrored(cone_beam(1)))
 
 
@@ -162,8 +171,8 @@ def test_stripped_scans_register(fixed, moving):
 
 def test_one_scan_is_put_on_anothers_grid():
     t1, t2 = person("t1"), person("t2")
-    assert onto_grid(t2, t1, "none") is t2
-    result = onto_grid(moved(t2, random_start(19)), t1)
+    assert registered(t2, t1, "none")[0] is t2
+    result = registered(moved(t2, random_start(19)), t1)[0]
     assert same_grid(result, t1)
     assert np.corrcoef(sitk.GetArrayFromImage(result).ravel(), sitk.GetArrayFromImage(t2).ravel())[0, 1] > 0.98
     assert movement_mm(sitk.TranslationTransform(3, (3, 0, 4)), t1) == pytest.approx(5)
@@ -182,7 +191,7 @@ def abdomen():
 def test_an_abdomen_or_noise_is_a_failure(t2):
     noise = like(t2, np.random.default_rng(0).random(t2.GetSize()[::-1]))
     for contrast, other in (("ct", abdomen()), ("t1", noise)):
-        with pytest.raises(RegistrationFailed, match=r"Registration failed|no head"):
+        with pytest.raises((RegistrationFailed, FailedCheck), match=r"Registration failed|in doubt|no head"):
             align(person(contrast), other)
 
 
@@ -229,6 +238,8 @@ def test_the_command_writes_the_transform_and_keeps_the_mark(tmp_path):
     write_volume(synthetic, tmp_path / "t2.nrrd")
     assert main(["register", *paths[:2], "-o", paths[2], "--resampled", paths[3]]) == 0
     assert distance_mm(matrix_of(sitk.ReadTransform(paths[2])), start, ct) < 0.5
+    lines = (tmp_path / "t.tfm").read_text().splitlines()  # as FreeSurfer and nitransforms need them
+    assert (lines[2], lines[-1].partition(":")[0]) == ("Transform: AffineTransform_double_3_3", "FixedParameters")
     result = read_volume(tmp_path / "out.nrrd")
     assert provenance_of(result).model == "some"
     truth = sitk.GetArrayFromImage(sitk.Resample(t2, ct))
@@ -240,7 +251,7 @@ def test_a_refusal_writes_nothing(tmp_path):
     for image, path in zip((person("ct"), person("t2", seed=2)), inputs, strict=True):
         write_volume(image, path)
     for output, resampled, cause in (
-        ("t.tfm", "out.nrrd", "Registration failed"),
+        ("t.tfm", "out.nrrd", "as two people"),
         ("t.tfm", "ct.nrrd", "also an input"),
         ("t.nii", "out.nrrd", "must end in"),
     ):
@@ -249,37 +260,46 @@ def test_a_refusal_writes_nothing(tmp_path):
     assert set(tmp_path.iterdir()) == set(inputs)
 
 
+def test_a_synthetic_image_that_may_be_a_strangers_only_warns():
+    synthetic = sitk.Image(person("t2", seed=2))
+    mark_synthetic(synthetic, Provenance("some", "0", "t2"))
+    (warning,) = mrsynth.register(person("ct"), synthetic).warnings
+    assert warning.code == "anatomy-unverified" and "made from" in warning
+
+
 @pytest.fixture
 def unmoved(monkeypatch):
     """For tests of what `register` does around the alignment."""
-    monkeypatch.setattr("mrsynth.registration.register.align", lambda *_, **__: sitk.VersorRigid3DTransform())
-
-
-def test_two_patients_dicom_is_refused_unless_forced(tmp_path, unmoved):
-    values = sitk.GetArrayFromImage(person("ct"))[20:24]
-    write_series(tmp_path / "one", values, PatientID="111")
-    write_series(tmp_path / "other", values, PatientID="222")
-    with pytest.raises(mrsynth.MRSynthError, match=r"one and .*other belong to different patients"):
-        mrsynth.register(tmp_path / "one", tmp_path / "other")
-    assert (
-        main(["register", str(tmp_path / "one"), str(tmp_path / "other"), "-o", str(tmp_path / "t.tfm"), "--force"])
-        == 0
+    monkeypatch.setattr(
+        "mrsynth.registration.register.find_registration", lambda *_: Registration(sitk.VersorRigid3DTransform())
     )
 
 
+def test_two_patients_dicom_is_refused_unless_allowed(tmp_path, unmoved, capsys):
+    values = sitk.GetArrayFromImage(person("ct"))[20:24]
+    write_series(tmp_path / "one", values, PatientID="111")
+    write_series(tmp_path / "other", values, PatientID="222")
+    words = ["register", str(tmp_path / "one"), str(tmp_path / "other"), "-o", str(tmp_path / "t.tfm")]
+    assert main([*words, "--allow", "mirrored"]) == 1
+    assert capsys.readouterr().err.endswith("patient IDs differ. To go on anyway, add --allow two-patients\n")
+    assert main([*words, "--allow", "two-patients", "--resampled", str(tmp_path / "moved.nii")]) == 0
+    assert "Warning: Forced" in capsys.readouterr().err
+    assert [notice.code for notice in read_scan(tmp_path / "moved.nii").notices] == ["two-patients"]
+    (warning,) = mrsynth.register(tmp_path / "one", tmp_path / "other", force=True).warnings
+    assert warning.code == "two-patients" and str(tmp_path) not in warning
+
+
 @pytest.mark.parametrize("suffix", [".tfm", ".h5"])
-def test_only_an_earlier_result_is_replaced(tmp_path, unmoved, suffix):
+def test_an_earlier_result_is_replaced_only_when_asked(tmp_path, unmoved, suffix):
     scans, output, resampled = (person("t1"), person("t2")), tmp_path / f"t{suffix}", tmp_path / "t2.nii.gz"
-    for _ in range(2):
-        mrsynth.register(*scans, output, resampled=resampled)
+    mrsynth.register(*scans, output, resampled=resampled)
     assert read_transform(output).GetDimension() == 3
-    write_volume(scans[1], resampled)
-    with pytest.raises(mrsynth.MRSynthError, match="--overwrite"):
+    with pytest.raises(Occupied):
         mrsynth.register(*scans, output, resampled=resampled)
     mrsynth.register(*scans, output, resampled=resampled, overwrite=True)
     earlier = output.read_bytes()
     with little_room(100), pytest.raises(mrsynth.MRSynthError, match=r"Cannot write .*: File too large"):
-        mrsynth.register(*scans, output)
+        mrsynth.register(*scans, output, overwrite=True)
     assert output.read_bytes() == earlier
 
 

@@ -30,25 +30,33 @@ def test_a_corrupt_case_is_named_and_the_rest_go_on(tmp_path, cohort, model, cap
 
 
 def test_an_unforeseen_fault_costs_one_case(tmp_path, cohort, model, monkeypatch):
-    read = files.read_volume
-    monkeypatch.setattr(files, "read_volume", lambda path: 1 / 0 if path == cohort[0] else read(path))
+    read = files.read_scan
+    monkeypatch.setattr(files, "read_scan", lambda path: 1 / 0 if path == cohort[0] else read(path))
     errors = [outcome.error for outcome in mrsynth.synthesize(cohort, tmp_path / "out", model=model)]
     assert errors == [f"{cohort[0]}: ZeroDivisionError: division by zero", "", ""]
 
 
-def test_a_second_run_skips_only_what_is_really_done(tmp_path, cohort, model):
+def test_a_second_run_skips_what_is_really_done_and_replaces_nothing(tmp_path, cohort, model):
     def run(**settings):
         return mrsynth.synthesize(cohort, tmp_path / "out", **{"model": model} | settings)
 
     first = run()
     assert skipped(first) == [False] * 3
     assert skipped(run()) == [True] * 3
+    before = contents(tmp_path / "out")
+    assert skipped(run(uncertainty=tmp_path / "out")) == [False] * 3
+    assert before.items() < contents(tmp_path / "out").items()
     save(cohort[0], head(7))
     first[2].output.write_bytes(first[2].output.read_bytes()[:-50])
-    assert skipped(run()) == [False, True, False]
-    assert skipped(run(uncertainty=tmp_path / "out")) == [False] * 3
-    assert skipped(run(model=identity_model(tmp_path / "same.safetensors", pixel_mm=2.0))) == [False] * 3
-    assert len(list((tmp_path / "out").iterdir())) == 6
+    before = contents(tmp_path / "out")
+    assert [(one.skipped, one.hint and one.hint.option) for one in run()] == [
+        (False, "overwrite"),
+        (True, None),
+        (False, "overwrite"),
+    ]
+    assert all(one.error for one in run(model=identity_model(tmp_path / "same.safetensors", pixel_mm=2.0)))
+    assert contents(tmp_path / "out") == before
+    assert skipped(run(overwrite=True)) == [False] * 3
 
 
 def test_a_later_batch_replaces_no_other_inputs_result(tmp_path, cohort, model):
@@ -57,7 +65,7 @@ def test_a_later_batch_replaces_no_other_inputs_result(tmp_path, cohort, model):
     before = earlier.read_bytes(), acquired.read_bytes()
     namesakes = [save(tmp_path / "site 2" / name / "ct.nii.gz", head(9)) for name in "ax"]
     for outcome in mrsynth.synthesize(namesakes, tmp_path / "out", model=model):
-        assert "not an earlier T2 result of this input" in outcome.error
+        assert "exists" in outcome.error
     assert (earlier.read_bytes(), acquired.read_bytes()) == before
 
 
@@ -72,7 +80,7 @@ def test_names_are_as_short_as_they_can_be():
 
 
 def test_the_model_loads_once_and_the_next_case_is_read_meanwhile(tmp_path, cohort, model, monkeypatch):
-    loads, second_read, read = [], threading.Event(), files.read_volume
+    loads, second_read, read = [], threading.Event(), files.read_scan
 
     class Waiting(synthesizer.Synthesizer):
         def __init__(self, *arguments):
@@ -84,7 +92,7 @@ def test_the_model_loads_once_and_the_next_case_is_read_meanwhile(tmp_path, coho
             return super().all_targets(*scans, **settings)
 
     monkeypatch.setattr(synthesizer, "Synthesizer", Waiting)
-    monkeypatch.setattr(files, "read_volume", lambda path: (path == cohort[1] and second_read.set()) or read(path))
+    monkeypatch.setattr(files, "read_scan", lambda path: (path == cohort[1] and second_read.set()) or read(path))
     shares = []
     outcomes = mrsynth.synthesize(cohort, tmp_path / "out", model=model, progress=lambda share, _: shares.append(share))
     assert (skipped(outcomes), len(loads)) == ([False] * 3, 1)
@@ -97,27 +105,32 @@ def test_wildcards_work_without_a_shell(tmp_path, cohort, model):
     assert len(list((tmp_path / "out").iterdir())) == 3
 
 
-def test_dicom_out_is_written_skipped_and_mended(tmp_path, model):
+def test_dicom_out_is_written_skipped_and_never_passed_off_as_done(tmp_path, model):
     source = save_series(tmp_path / "ct")
 
-    def run():
-        settings = {"model": model, "dicom": True, "uncertainty": tmp_path / "error"}
+    def run(overwrite=False):
+        settings = {"model": model, "dicom": True, "uncertainty": tmp_path / "error", "overwrite": overwrite}
         return skipped(mrsynth.synthesize(tmp_path / "ct", tmp_path / "mr", **settings))
+
+    def is_stale():
+        with pytest.raises(Occupied):
+            run()
+        return run(overwrite=True) == [False]
 
     assert (run(), run()) == ([False], [True])
     slices = sorted((tmp_path / "mr").iterdir())
     assert [pydicom.dcmread(path).StudyInstanceUID for path in slices] == [STUDY] * 6
     assert read_provenance(tmp_path / "error").kind == "expected error"
     slices[-1].unlink()
-    assert run() == [False]
+    assert is_stale()
     slices[2].write_bytes(slices[2].read_bytes()[:-10])
-    assert run() == [False]
+    assert is_stale()
     (tmp_path / "mr" / "screenshot.png").write_text("the user's")
     changes = [("PatientID", "NEW-1"), ("PatientBirthDate", "19470312"), ("PatientBirthDate", ""), ("StudyID", "7")]
     for keyword, value in changes:
         for path in source:
             edit(path, **{keyword: value})
-        assert run() == [False]
+        assert is_stale()
         assert [pydicom.dcmread(path).get(keyword) for path in (tmp_path / "mr").rglob("*.dcm")] == [value] * 6
     assert (tmp_path / "mr" / "screenshot.png").exists()
 
@@ -133,14 +146,14 @@ def test_another_series_does_not_replace_an_export(tmp_path, model):
     save_series(tmp_path / "cd")
     save_series(tmp_path / "cd", seed=1, prefix="B", SeriesNumber=3)
     mrsynth.synthesize(tmp_path / "cd", tmp_path / "mr", model=model, dicom=True, series="2")
-    with pytest.raises(MRSynthError, match="not an earlier T2 result of this input"):
+    with pytest.raises(MRSynthError, match="already holds"):
         mrsynth.synthesize(tmp_path / "cd", tmp_path / "mr", model=model, dicom=True, series="3")
 
 
 def test_a_sheared_nifti_input_gets_a_format_that_holds_it(tmp_path, cohort, model, monkeypatch):
     image = head()
     image.SetDirection((1, 0, 0, 0, 0.96, 0, 0, -0.28, 1))
-    monkeypatch.setattr(files, "read_volume", lambda path: image)
+    monkeypatch.setattr(files, "read_scan", lambda path: files.LoadedScan(image))
     with pytest.raises(MRSynthError, match="sheared"):
         mrsynth.synthesize(cohort[0], tmp_path / "t2.nii.gz", model=model)
     (outcome,) = mrsynth.synthesize(cohort[0], tmp_path / "out", model=model)
@@ -156,6 +169,6 @@ def test_a_result_that_appears_during_the_work_is_kept(tmp_path, cohort, model, 
             mrsynth.synthesize(cohort[1], **settings)
             theirs.update(contents(tmp_path))
 
-    with pytest.raises(Occupied, match="in the meantime"):
+    with pytest.raises(Occupied):
         mrsynth.synthesize(cohort[0], **settings, progress=other_command)
     assert contents(tmp_path) == theirs

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pydicom
 import pytest
@@ -17,7 +18,7 @@ from mrsynth.core.errors import OUT_OF_MEMORY, MRSynthError
 from mrsynth.outputs import Occupied
 from mrsynth.synthesis import request, synthesizer
 from mrsynth.volumes import files
-from mrsynth.volumes.files import read_provenance, read_volume
+from mrsynth.volumes.files import read_provenance, read_volume, write_volume
 from Testing.support.dicom_series import scanned, write_series
 from Testing.support.file_limit import little_room
 from Testing.support.models import identity_model
@@ -52,12 +53,15 @@ def test_one_input_gives_a_marked_image_and_error_map_on_its_grid(tmp_path, coho
     assert read_volume(output).IsSameImageGeometryAs(read_volume(cohort[0]))
 
 
-def test_an_unsuitable_input_needs_force(tmp_path, model, capsys):
+def test_an_unsuitable_input_needs_its_code_allowed(tmp_path, model, capsys):
     arguments = (save(tmp_path / "t1.nii", head(contrast="t1")), "-o", tmp_path / "t2.nii", "--model", model)
     assert command(*arguments) == 1
     assert not (tmp_path / "t2.nii").exists()
-    assert command(*arguments, "--force") == 0
+    code = capsys.readouterr().err.split("add --allow ")[1].strip()
+    assert command(*arguments, "--allow", "two-patients") == 1
+    assert command(*arguments, "--allow", code) == 0
     assert "Forced" in capsys.readouterr().err
+    assert [warning.code for warning in read_provenance(tmp_path / "t2.nii").warnings] == [code]
 
 
 def test_bad_destinations_are_refused_before_any_work(tmp_path, cohort, model):
@@ -80,26 +84,32 @@ def test_bad_destinations_are_refused_before_any_work(tmp_path, cohort, model):
 
 
 def test_a_folder_that_cannot_be_written_is_refused_before_reading(tmp_path, cohort, model, monkeypatch):
-    monkeypatch.setattr(files, "read_volume", pytest.fail)
+    monkeypatch.setattr(files, "read_scan", pytest.fail)
     with little_room(0), pytest.raises(MRSynthError, match="Cannot write"):
         mrsynth.synthesize(cohort, tmp_path / "out", model=model)
 
 
+def edited(image):
+    image[20, 20, 3] = 7
+    return image
+
+
 @pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
-def test_a_named_file_replaces_only_an_earlier_one_of_its_kind(tmp_path, cohort, model, suffix):
+def test_a_named_file_is_skipped_if_done_and_otherwise_kept(tmp_path, cohort, model, suffix):
     acquired, image, error, copy = (tmp_path / f"{name}{suffix}" for name in ("t2", "image", "error", "copy"))
     save(acquired, head(contrast="t2"))
-    for source in cohort[:2]:
-        mrsynth.synthesize(source, image, uncertainty=error, model=model)
-        mrsynth.convert(source, copy)
+    mrsynth.synthesize(cohort[1], image, uncertainty=error, model=model)
+    mrsynth.convert(cohort[1], copy)
+    write_volume(edited(read_volume(image)), image)
     before = contents(tmp_path)
-    for path in (acquired, error, copy):
-        with pytest.raises(Occupied, match="not an earlier synthetic image"):
+    assert skipped(mrsynth.synthesize(cohort[1], image, uncertainty=error, model=model)) == [True]
+    for path in (acquired, image, error, copy):
+        with pytest.raises(Occupied):
             mrsynth.synthesize(cohort[0], path, model=model)
     for path in (acquired, image):
-        with pytest.raises(Occupied, match="not an earlier expected error"):
+        with pytest.raises(Occupied):
             mrsynth.synthesize(cohort[0], tmp_path / "new.nrrd", uncertainty=path, model=model)
-        with pytest.raises(Occupied, match="not an earlier converted"):
+        with pytest.raises(Occupied):
             mrsynth.convert(cohort[0], path)
     assert contents(tmp_path) == before
     assert command(cohort[0], "-o", acquired, "--model", model, "--overwrite") == 0
@@ -112,7 +122,7 @@ def test_the_image_and_its_error_appear_together_or_not_at_all(tmp_path, cohort,
     mrsynth.synthesize(cohort[0], **settings)
     before = contents(tmp_path)
     with little_room(head().GetNumberOfPixels() * 4 + 400), pytest.raises(MRSynthError) as refusal:
-        mrsynth.synthesize(cohort[1], **settings)
+        mrsynth.synthesize(cohort[1], **settings, overwrite=True)
     assert str(refusal.value) == f"Cannot write {tmp_path / 'large.nrrd'}: File too large."
     assert contents(tmp_path) == before
 
@@ -138,8 +148,11 @@ def test_several_targets_come_from_one_pass_and_get_a_series_each(tmp_path, monk
     assert len({one.SeriesNumber for one in headers}) == len({one.SeriesInstanceUID for one in headers}) == 6
 
     assert command(*common, tmp_path / "one", "--target", "T1") == 0
-    assert command(*common, tmp_path / "one", "--target", "t2") == 1  # it would take the T1's place
     assert sitk.Hash(read_volume(tmp_path / "one")) == sitk.Hash(read_volume(tmp_path / "all" / "ct_synthetic-t1"))
+    first = contents(tmp_path / "one")
+    assert command(*common, tmp_path / "one", "--target", "t2", "--overwrite") == 0
+    assert first.items() < contents(tmp_path / "one").items()
+    assert read_provenance(tmp_path / "one" / "ct_synthetic-t2").contrast == "t2"
     assert command(*common, tmp_path / "none", "--target", "flair") == 1
     assert "makes t2, t1, pd, and not flair" in capsys.readouterr().err
 
@@ -174,10 +187,11 @@ def test_a_further_source_must_be_another_scan_of_the_same_patient(tmp_path, cap
     assert with_t2 > max(with_t1, 0.9)  # the model passes its last source through
 
     settings = {"model": model, "series": "2", "registration": "none", "force": True}
-    for scan, done in ((tmp_path / "stranger", True), (read_volume(tmp_path / "stranger") * 2, False)):
-        assert skipped(mrsynth.synthesize(tmp_path / "cd", tmp_path / "out", further={"T2": scan}, **settings)) == [
-            done
-        ]
+    forced = mrsynth.synthesize(tmp_path / "cd", further={"T2": tmp_path / "stranger"}, **settings)
+    assert forced.warnings[0].code == "two-patients" and "stranger" not in forced.warnings[0]
+    with pytest.raises(Occupied):
+        further = {"T2": read_volume(tmp_path / "stranger") * 2}
+        mrsynth.synthesize(tmp_path / "cd", tmp_path / "out", further=further, **settings)
 
 
 def test_a_windowed_ct_is_not_exported_as_dicom(tmp_path, monkeypatch):
@@ -185,28 +199,56 @@ def test_a_windowed_ct_is_not_exported_as_dicom(tmp_path, monkeypatch):
     windowed = identity_model(tmp_path / "windowed.safetensors", "t1", "ct")
     true = identity_model(tmp_path / "true.safetensors", "t1", "ct", target_scale="ct-hu")
     for model, label in ((windowed, "WINDOWED CT"), (true, "CT")):
-        mrsynth.synthesize(source, tmp_path / "ct.nii.gz", model=model)
+        mrsynth.synthesize(source, tmp_path / "ct.nii.gz", model=model, overwrite=True)
         assert read_provenance(tmp_path / "ct.nii.gz").label == label
     mrsynth.synthesize(source, tmp_path / "true", model=true, dicom=True)
     assert sitk.GetArrayFromImage(read_volume(tmp_path / "true"))[0, 0, 0] == -1000
-    monkeypatch.setattr(files, "read_volume", pytest.fail)
+    monkeypatch.setattr(files, "read_scan", pytest.fail)
     with pytest.raises(MRSynthError, match="windowed CT"):
         mrsynth.synthesize(source, tmp_path / "windowed", model=windowed, dicom=True)
 
 
 def test_a_notebook_gets_the_same_image_without_files(tmp_path, cohort, model):
-    image = head()
+    image = read_volume(cohort[0])  # NIfTI rounds the voxel size, and bfloat16 would magnify the difference
     result = mrsynth.synthesize(image, model=model, uncertainty=True)
     (outcome,) = mrsynth.synthesize(image, tmp_path / "out", model=model)
     others = [read_volume(outcome.output), mrsynth.synthesize(cohort[0], model=model, target="all")["t2"].image]
     for other in others:
-        assert np.allclose(sitk.GetArrayFromImage(other), sitk.GetArrayFromImage(result.image), atol=0.1)
+        assert np.array_equal(sitk.GetArrayFromImage(other), sitk.GetArrayFromImage(result.image))
     assert not image.GetMetaDataKeys()
     with Image.open(io.BytesIO(result._repr_png_())) as picture:
         assert picture.width > 2 * picture.height
     with pytest.raises(Occupied):
         mrsynth.synthesize(head(1), tmp_path / "out", model=model)
     assert {"synthesize", "register", "evaluate", "train"} <= set(dir(mrsynth))
+
+
+def test_several_targets_show_as_one_picture(tmp_path):
+    loaded = mrsynth.Synthesizer(identity_model(tmp_path / "three.safetensors", "ct", "t2+t1+pd"))
+    results = mrsynth.synthesize(head(), model=loaded, target="all")
+    assert isinstance(results, mrsynth.Syntheses) and list(results["t1"].outputs) == [mrsynth.OutputKind.IMAGE]
+    three, one = (Image.open(io.BytesIO(shown._repr_png_())) for shown in (results, results["t1"]))
+    assert three.width == pytest.approx(2 * one.width, rel=0.02)
+
+
+def test_a_synthesizer_checks_its_input_as_the_verb_does(model):
+    loaded, voxels = mrsynth.Synthesizer(model), sitk.GetArrayFromImage(head()).astype(np.float32)
+    voxels[:, :2] = np.nan
+    resliced = sitk.GetImageFromArray(voxels)
+    resliced.CopyInformation(head())
+    assert sitk.Hash(loaded(resliced).image) == sitk.Hash(mrsynth.synthesize(resliced, model=model).image)
+    with pytest.raises(MRSynthError, match="3 values a voxel"):
+        loaded(sitk.Compose([head()] * 3))
+    with pytest.raises(MRSynthError):
+        loaded(sitk.Cast(head() > 0, sitk.sitkLabelUInt8))
+
+
+def test_an_unknown_orientation_stays_on_the_result(tmp_path, model):
+    image = nibabel.Nifti1Image(sitk.GetArrayFromImage(head()).T, None)
+    image.header.set_zooms(head().GetSpacing())
+    image.to_filename(tmp_path / "ct.nii")
+    mrsynth.synthesize(tmp_path / "ct.nii", tmp_path / "t2.nii.gz", model=model)
+    assert "no-orientation" in [warning.code for warning in read_provenance(tmp_path / "t2.nii.gz").warnings]
 
 
 def test_a_wrong_argument_gets_a_plain_error(model):
@@ -239,7 +281,7 @@ import pathlib, sys, types
 from mrsynth.synthesis import request, sources
 sys.modules["torch"] = types.ModuleType("torch")
 for path in sys.argv[1:]:
-    request.calibrate(sources.read_sources(sources.GivenScan(pathlib.Path(path), "ct"), [], False).image)
+    request.calibrate(sources.read_sources(sources.GivenScan(pathlib.Path(path), sources.Contrast("ct")), [], ()).image)
 """
     save_series(tmp_path / "ct")
     scans = [tmp_path / "ct", save(tmp_path / "t1.nii.gz", head(contrast="t1"))]

@@ -11,13 +11,13 @@ from scipy import ndimage
 from mrsynth.core import devices
 from mrsynth.core.devices import choose_device
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.scales import IntensityScale
 from mrsynth.models.catalogue import find_model
 from mrsynth.models.description import Preprocessing
 from mrsynth.models.storage import load_generator
 from mrsynth.networks.pix2pix import Pix2PixGenerator
 from mrsynth.synthesis import inference
 from mrsynth.synthesis.synthesizer import Synthesizer
-from mrsynth.training.objectives.examples import to_levels
 from mrsynth.volumes.provenance import provenance_of
 from Testing.support.models import identity_model, phantom_image, with_voxels
 
@@ -256,7 +256,7 @@ def test_a_ct_target_is_in_hounsfield_units_or_says_that_it_is_not(tmp_path):
 def test_bfloat16_is_used_only_while_the_image_hardly_changes(monkeypatch):
     runner = runner_of(find_model("ct-t2"))
     hu = voxels_of(phantom_image(shape=(1, 224, 192), spacing=(5, 0.9, 0.9)))
-    slices, results = to_levels(torch.tensor(hu).float(), "ct-full").numpy(), []
+    slices, results = IntensityScale.CT_FULL.window.to_levels(torch.tensor(hu).float()).numpy(), []
     for fast, limit in ((False, inference.MAX_PRECISION_LOSS), (True, inference.MAX_PRECISION_LOSS), (True, 0)):
         monkeypatch.setattr(inference, "has_fast_bfloat16", lambda _, fast=fast: fast)
         monkeypatch.setattr(inference, "MAX_PRECISION_LOSS", limit)

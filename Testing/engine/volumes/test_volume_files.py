@@ -1,4 +1,5 @@
 import gzip
+import json
 import struct
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -14,6 +16,7 @@ from hypothesis import strategies as st
 
 import mrsynth
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import Notice, Severity
 from mrsynth.volumes.files import read_provenance, read_volume, write_volume
 from mrsynth.volumes.formats import WRITABLE
 from mrsynth.volumes.provenance import LOST_WARNINGS, UNKNOWN, Provenance, mark_synthetic, provenance_of
@@ -81,21 +84,38 @@ def test_the_mark_is_written_and_nothing_else(tmp_path, suffix):
     assert replace(converted, fingerprint=MARK.fingerprint) == MARK
 
 
-@pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
-@pytest.mark.parametrize("warning", ["one\nElementDataFile = x\\n", "long " * 1000])
+@pytest.mark.parametrize("suffix", WRITABLE)
+@pytest.mark.parametrize("warning", ["one\nElementDataFile = x\\n", "long " * 1000], ids=["lines", "long"])
 def test_any_text_in_a_mark_stays_text(tmp_path, suffix, warning):
-    image, mark = volume(), replace(MARK, model='möd:=el "1"', warnings=(warning,))
+    image, mark = volume(), replace(MARK, model='möd:=el "1"', warnings=(Notice("odd", warning),))
     mark_synthetic(image, mark)
     write_volume(image, tmp_path / f"t2{suffix}")
     assert provenance_of(read_volume(tmp_path / f"t2{suffix}")) == mark
 
 
-def test_nifti_keeps_the_identity_and_that_there_were_warnings(tmp_path):
+@pytest.mark.parametrize("suffix", WRITABLE)
+def test_warnings_keep_their_text_and_code_and_other_programs_still_read_the_voxels(tmp_path, suffix):
+    image, path, warning = volume(), tmp_path / f"t2{suffix}", Notice("mirrored", "Forced: é.", Severity.FORCED)
+    mark_synthetic(image, replace(MARK, warnings=(warning,)))
+    write_volume(image, path)
+    assert [one.to_dict() for one in read_provenance(path).warnings] == [warning.to_dict()]
+    assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(path)), VALUES)
+    if "nii" in suffix:
+        assert np.array_equal(nibabel.load(path).get_fdata().T, VALUES)
+        nibabel.load(path).to_filename(tmp_path / "again.nii")
+        assert read_provenance(tmp_path / "again.nii").warnings == (warning,)
+
+
+def test_nifti_without_its_extension_keeps_the_identity_and_that_there_were_warnings(tmp_path):
     image = volume()
-    mark_synthetic(image, replace(MARK, model="long name; " * 20, warnings=("odd",)))
-    write_volume(image, tmp_path / "t2.nii")
-    mark = read_provenance(tmp_path / "t2.nii")
+    mark_synthetic(image, replace(MARK, model="long name; " * 20, warnings=(Notice("odd", "Odd."),)))
+    mark = read_provenance(saved(tmp_path / "t2.nii", image))
     assert (mark.identity, mark.warnings) == (MARK.identity, (LOST_WARNINGS,))
+
+
+def test_a_mark_from_before_codes_keeps_its_warnings():
+    stored = {"model": "ct-t2", "identity": "0", "contrast": "t2", "kind": "image", "warnings": ["Odd."]}
+    assert [(one, one.code) for one in Provenance.from_json(json.dumps(stored)).warnings] == [("Odd.", "")]
 
 
 def test_a_damaged_mark_still_marks():

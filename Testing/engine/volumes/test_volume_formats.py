@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.registration.register import read_transform
-from mrsynth.volumes.files import as_mask, as_volume, read_provenance, read_volume, write_volume
+from mrsynth.volumes.files import as_mask, as_volume, read_provenance, read_scan, read_volume, write_volume
 from mrsynth.volumes.formats import WRITABLE
 from mrsynth.volumes.payload import files_of
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
@@ -130,6 +130,31 @@ def test_a_file_without_an_orientation_lies_where_nibabel_puts_it_and_says_so(tm
     assert "check left and right" in caplog.text
 
 
+@pytest.mark.parametrize("name", ["ct.nrrd", "ct.mha"])
+def test_a_missing_orientation_is_a_warning_that_outlasts_conversion(tmp_path, name):
+    header = NRRD.format("2 2 2", "raw") + "\n" if name == "ct.nrrd" else META.format("2 2 2", False) + "LOCAL\n"
+    (tmp_path / name).write_bytes(header.encode() + bytes(range(16)))
+    write_volume(read_volume(tmp_path / name), tmp_path / "copy.nii")
+    assert [notice.code for notice in read_scan(tmp_path / "copy.nii").notices] == ["no-orientation"]
+
+
+@pytest.mark.parametrize(
+    ("space", "x", "y"), [("left-posterior", 1, 1), ("right-anterior", -1, -1), ("left-anterior", 1, -1)]
+)
+def test_nrrd_s_three_anatomical_spaces_agree(tmp_path, space, x, y):
+    fields = f"space: {space}-superior\nspace origin: ({10 * x},{20 * y},30)\n"
+    fields += f"space directions: (0,{y},0) ({3 * x},0,0) (0,0,2)\n\n"
+    (tmp_path / "ct.nrrd").write_bytes((NRRD.format("2 2 2", "raw") + fields).encode() + bytes(range(16)))
+    scan = read_scan(tmp_path / "ct.nrrd")
+    assert (scan.image.TransformIndexToPhysicalPoint((1, 1, 1)), scan.notices) == ((13, 21, 32), ())
+
+
+def test_a_text_matrix_beside_an_analyze_file_is_not_its_position(tmp_path):
+    nibabel.AnalyzeImage(VALUES.T, np.diag([2, 2, 3, 1.0])).to_filename(tmp_path / "t1.hdr")
+    (tmp_path / "t1.mat").write_text("1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n")
+    assert read_volume(tmp_path / "t1.hdr").GetSpacing() == (2, 2, 3)
+
+
 @pytest.mark.parametrize("name", ["sform.nii", "itk.nrrd", "itk.mha"])
 def test_axes_a_hair_off_square_are_square(tmp_path, name):
     skewed = affine_of() @ (np.eye(4) + 1e-3 * np.eye(4, k=1))
@@ -162,7 +187,7 @@ def test_a_mask_may_be_empty_but_a_scan_may_not(tmp_path):
     [
         ("ct.mnc", b"CDF\1", "is a MINC file"),
         ("ct.PAR", b"# === DATA DESCRIPTION FILE", "PAR/REC"),
-        ("ct.tar.gz", gzip.compress(bytes(999)), "packed file"),
+        ("ct.tar.gz", gzip.compress(bytes(999), mtime=0), "packed file"),
         ("ct.npy", b"\x93NUMPY", "an array"),
         ("ct.xyz", b"anything", "is not a DICOM file"),
         ("ct.hdr", b"!INTERFILE :=\n" * 40, "not in the format"),

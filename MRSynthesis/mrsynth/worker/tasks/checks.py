@@ -1,14 +1,13 @@
 """The engine's checks of its inputs, as the panel offers to override them."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
 from mrsynth.core.identity import Person, why_two_people
+from mrsynth.core.notices import FailedCheck, fault
 from mrsynth.volumes.formats import is_volume_file
-from mrsynth.worker.messages import FailedCheck
 
 
 @contextmanager
@@ -17,7 +16,7 @@ def forcible(*refusals: type[Exception]) -> Iterator[None]:
     try:
         yield
     except refusals as refusal:
-        raise FailedCheck(re.sub(r"; --force[^.]*", "", str(refusal).partition("\n")[0])) from refusal
+        raise FailedCheck([fault("check", str(refusal).partition("\n")[0])]) from refusal
 
 
 def check_one_patient(header_files: list[str], kept_apart: bool, force: bool) -> list[str]:
@@ -33,7 +32,7 @@ def check_one_patient(header_files: list[str], kept_apart: bool, force: bool) ->
     reason = next(filter(None, reasons), "the Data module lists them apart" if kept_apart else "")
     cause = f"The scans belong to different patients: {reason}."
     if reason and not force:
-        raise FailedCheck(cause)
+        raise FailedCheck([fault("two-patients", cause)])
     return [cause] if reason else []
 
 

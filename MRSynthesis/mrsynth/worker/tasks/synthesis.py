@@ -1,6 +1,6 @@
 """Choosing and running a model."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,10 +10,11 @@ import SimpleITK as sitk
 import mrsynth
 from mrsynth.core.progress import Progress
 from mrsynth.models.description import read_info
-from mrsynth.synthesis.suitability import Unsuitable, best_model
-from mrsynth.volumes.checks import checked_volume
-from mrsynth.volumes.provenance import UNKNOWN, mark_synthetic, provenance_of
-from mrsynth.worker.tasks.checks import check_one_patient, forcible
+from mrsynth.synthesis.request import ALL_TARGETS
+from mrsynth.synthesis.result import Synthesis
+from mrsynth.synthesis.suitability import best_model
+from mrsynth.volumes.files import as_volume
+from mrsynth.worker.tasks.patients import with_patients
 
 if TYPE_CHECKING:
     from mrsynth.synthesis.synthesizer import Synthesizer
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def choose_model(source: sitk.Image, models: list[str], progress: Progress) -> Path | None:
     """The first of the model files that suit `source` best."""
-    best = best_model(checked_volume(source, "The input"), [read_info(Path(path)) for path in models])
+    best = best_model(as_volume(source, name="source"), [read_info(Path(path)) for path in models])
     return best.path if best else None
 
 
@@ -30,30 +31,28 @@ def synthesize(
     further: dict[str, sitk.Image],
     patients: dict[str, Any],
     model: str,
+    targets: list[str] | None,
     device: str,
     progress: Progress,
     **options: Any,
 ) -> list[list[sitk.Image | None]]:
-    """The image and the expected error of each target. The `options` are those of `Synthesizer.all_targets`."""
-    source = checked_volume(source, "The input")
-    further = {contrast: checked_volume(scan, f"The {contrast.upper()} input") for contrast, scan in further.items()}
-    warnings = check_one_patient(**patients, force=options["force"]) if further else []
-    refusals: list[type[Exception]] = [Unsuitable]
-    if further:
-        from mrsynth.registration.align import AnatomyMismatch  # slow to import
-
-        refusals.append(AnatomyMismatch)
+    """The image and the expected error of each target, or of all. The `options` are those of `mrsynth.synthesize`."""
+    first, *others = with_patients([source, *further.values()], **patients)
     progress(0, "Loading the model")
-    with forcible(*refusals):
-        results = synthesizer(model, device).all_targets(source, further, progress=progress, **options)
-    for result in results.values() if warnings else ():
-        mark = provenance_of(result.image) or UNKNOWN
-        mark_synthetic(result.image, replace(mark, warnings=(*warnings, *mark.warnings)))
-    return [[result.image, result.expected_error] for result in results.values()]
+    made = mrsynth.synthesize(
+        first,
+        model=synthesizer(model, device),
+        target="+".join(targets) if targets else ALL_TARGETS,
+        further=dict(zip(further, others, strict=True)),
+        progress=progress,
+        **options,
+    )
+    results = [made] if isinstance(made, Synthesis) else made.values()
+    return [[result.image, result.expected_error] for result in results]
 
 
-def synthesize_files(inputs: list[str], progress: Progress, **options: Any) -> list[dict[str, Any]]:
-    return [asdict(outcome) for outcome in mrsynth.synthesize(inputs, progress=progress, **options)]
+def synthesize_files(inputs: list[str], output: str, progress: Progress, **options: Any) -> list[dict[str, Any]]:
+    return [asdict(outcome) for outcome in mrsynth.synthesize(inputs, output, progress=progress, **options)]
 
 
 def synthesizer(model: str, device: str, reverse: bool = False) -> "Synthesizer":
