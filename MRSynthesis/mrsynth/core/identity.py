@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +22,12 @@ TWO_PATIENTS = "two-patients"
 _FIELD_NAMES = ("patient IDs", "issuers of the patient ID", "patient names", "birth dates")
 # What anonymisers write for everyone. These are matched against a value's letters and digits, in lower case.
 _PLACEHOLDER = re.compile(
-    r"(anon(ym(ous|i[sz]ed|e)?)?0*|deid(entified)?|unknown|none|null|removed|redacted|hidden|dummy|empty|test"
+    r"(anon(ym(ous|i[sz]ed|e)?)?0*|deid(entified)?|unknown|none|null|removed|deleted|redacted|blinded|hidden|dummy|empty|test"
     r"|patient|subject|volunteer|id|(no|first|last)?name)*+|0+|xxx+|na"
 )
+# Letters that carry no accent to take off, and the pairs that stand for an umlaut or a ring where there is only ASCII.
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "æ": "a", "œ": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "\u0131": "i"})
+_SPELT_OUT = re.compile(r"(?<=[aou])e|(?<=a)a")
 _PLACEHOLDER_BIRTH_DATE = re.compile(r"(0|1[0-8]|[3-9])\d*|19000101")
 
 
@@ -38,7 +41,7 @@ class Person:
 
     id: str = ""
     issuer: str = ""
-    name: str = ""
+    name: str = ""  # the family and the first given name as one word, then a space and any further given names
     birth_date: str = ""
 
     @classmethod
@@ -47,7 +50,12 @@ class Person:
         patient_id, issuer, name, born = (str(header.get(keyword) or "") for keyword in KEYWORDS)
         born = re.sub(r"\D", "", born)
         born = "" if _PLACEHOLDER_BIRTH_DATE.fullmatch(born) else born
-        return cls(_known(patient_id), _known(issuer), _known(_main_names(name)), born)
+        return cls(_known(patient_id), _known(issuer), _main_names(name), born)
+
+    @property
+    def main(self) -> "Person":
+        """Without further given names, which one header may have and the next may not."""
+        return replace(self, name=self.name.partition(" ")[0])
 
     def __bool__(self) -> bool:
         return bool(self.id or self.issuer or self.name or self.birth_date)
@@ -59,15 +67,21 @@ def why_two_people(one: Person, other: Person) -> str:
     Empty if they agree in every field that both have. That is no proof of one person: plain files have no fields.
     """
     for what, ours, theirs in zip(_FIELD_NAMES, astuple(one), astuple(other), strict=True):
-        if ours and theirs and ours != theirs:
+        if not (_is_same_name(ours, theirs) if what == "patient names" else _agree(ours, theirs)):
             return f"their {what} differ"
     return ""
 
 
 def combined(people: Iterable[Person]) -> Person | None:
     """One person with all that the headers say together; None if any two of them are two people."""
-    values = [set(column) - {""} for column in zip(*map(astuple, people), strict=True)]
-    return None if any(len(some) > 1 for some in values) else Person(*(next(iter(some), "") for some in values))
+    people = set(people)
+    fullest = Person(*(max(sorted(column), key=len) for column in zip(*map(astuple, people), strict=True)))
+    return None if any(why_two_people(fullest, person) for person in people) else fullest
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether a header's value is empty, or what an anonymiser writes for everyone, such as ANON or REMOVED."""
+    return bool(_PLACEHOLDER.fullmatch(_letters_and_digits(value.casefold())))
 
 
 def two_patients(people: Mapping[str, Person]) -> list[Notice]:
@@ -104,8 +118,18 @@ def content_digest(image: "sitk.Image") -> str:
 
 
 def _known(value: str) -> str:
-    value = unicodedata.normalize("NFKC", value).casefold().strip()
-    return "" if _PLACEHOLDER.fullmatch(_letters_and_digits(value)) else value
+    return "" if is_placeholder(value) else unicodedata.normalize("NFKC", value).casefold().strip()
+
+
+def _agree(one: str, other: str) -> bool:
+    return not (one and other) or one == other
+
+
+def _is_same_name(one: str, other: str) -> bool:
+    """John agrees with John A and John Paul, and Xiao Ming with Xiaoming. Mary Ann and Mary Jane are two people."""
+    shorter, longer = sorted((one, other), key=lambda name: len(name.replace(" ", "")))
+    letters = shorter.replace(" ", "")
+    return not letters or (longer.replace(" ", "").startswith(letters) and len(letters) >= len(longer.split()[0]))
 
 
 def _main_names(name: str) -> str:
@@ -114,8 +138,15 @@ def _main_names(name: str) -> str:
     Two departments often differ over middle names, titles, accents and punctuation.
     """
     spelling = next(filter(_letters_and_digits, name.split("=")), "")  # alphabetic, ideographic or phonetic
-    parts = spelling.split("^")
-    return _letters_and_digits("".join(parts[:2]) + re.sub(r"\D", "", "".join(parts[2:])))
+    family, given, *rest = [*spelling.casefold().split("^"), ""]
+    numbers = re.sub(r"\D", "", "".join(rest))
+    if is_placeholder(family + given + numbers):
+        return ""
+    first, *further = given.split() or [""]
+    if numbers or re.search(r"\d", given):  # Case 1 is not short for Case 12
+        first, further = given + numbers, []
+    words = (_letters_and_digits(word).translate(_PLAIN_LETTERS) for word in (family, first, "".join(further)))
+    return "{}{} {}".format(*(_SPELT_OUT.sub("", word) for word in words)).strip()
 
 
 def _letters_and_digits(text: str) -> str:

@@ -8,47 +8,41 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from pydicom.dataset import Dataset
 
 from mrsynth.core.identity import KEYWORDS, Person
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.scans import Scan
-from mrsynth.volumes.dicom.headers import read_header, text
+from mrsynth.volumes.dicom.headers import FrameHeader, read_header, text
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
-from mrsynth.volumes.dicom.series import NO_AGENT, Series, list_series
+from mrsynth.volumes.dicom.series import Series, list_series
 from mrsynth.volumes.dicom.sources import DicomFile, folder_of
+from mrsynth.volumes.dicom.traits import Traits, traits_of
 from mrsynth.volumes.formats import is_archive
 
 FEWEST_SLICES = 5
-FLAIR_INVERSION_MS, FLAIR_ECHO_MS = 1500, 60  # at least; T1-weighted inversion scans lie below one or both
-SHORT_ECHO_MS, LONG_REPETITION_MS = 40, 1500
 
 
 @quiet_pydicom()
-def scan_of_files(subject: str, files: Sequence[DicomFile], series: str = "") -> Scan:
-    """Describe a series from one header. Its name gains the facts that descriptions often leave out."""
+def scan_of_files(subject: str, files: Sequence[DicomFile]) -> Scan:
+    """Describe a series from one header. It is for files that a database has already sorted."""
     header = read_header(files[len(files) // 2]) or Dataset()
-    slices = max(len(files), int(_number(header, "NumberOfFrames")))
-    words = [text(header, "SeriesDescription") or text(header, "ProtocolName"), text(header, "ConvolutionKernel")]
-    if text(header, "ContrastBolusAgent").lower() not in NO_AGENT:
-        words.append("+C")
-    if _number(header, "InversionTime") >= FLAIR_INVERSION_MS and _number(header, "EchoTime") >= FLAIR_ECHO_MS:
-        words.append("FLAIR")
-    elif 0 < _number(header, "EchoTime") < SHORT_ECHO_MS and _number(header, "RepetitionTime") > LONG_REPETITION_MS:
-        words.append("short echo")  # the proton-density half of a dual-echo T2
-    image_type = text(header, "ImageType").split("\\")
+    slices = max(len(files), int(FrameHeader(header, 0).number("", "NumberOfFrames")))
+    return _scan(subject, files, header, traits_of(header), slices)
+
+
+def _scan(subject: str, files: Sequence[DicomFile], header: Dataset, traits: Traits, slices: int) -> Scan:
     return Scan(
         subject=subject,
-        name=" ".join(filter(None, words)),
+        name=traits.name,
         path=_common(file.parent for file in files),
-        series=series or text(header, "SeriesInstanceUID"),
+        series=text(header, "SeriesInstanceUID"),
         files=tuple(files),
         modality=text(header, "Modality"),
         date=_date(text(header, "StudyDate") or text(header, "SeriesDate")),
         visit=text(header, "StudyInstanceUID"),
-        merit=(_is_axial(header), "ORIGINAL" in image_type, slices),
-        skip=_why_not(header, image_type, slices),
+        merit=(*traits.rank, slices),
+        skip=_why_not(header, slices),
         person=Person.of({keyword: text(header, keyword) for keyword in KEYWORDS}),
     )
 
@@ -82,8 +76,8 @@ def scan_of_series(subject: str, series: Series, folder: Path) -> Scan:
     """`folder` stands for the series' place if it has no usable file."""
     if series.unusable:
         return Scan(subject, series.description, folder, series.full_label, skip=series.unusable)
-    scan = scan_of_files(subject, series.files, series.full_label)
-    return replace(scan, skip="a slice is damaged") if series.damaged else scan
+    scan = _scan(subject, series.files, series.header, series.traits, series.slices)
+    return replace(scan, series=series.full_label, skip="a slice is damaged" if series.damaged else scan.skip)
 
 
 def as_contrast(scan: Scan, contrast: str, contrasts: Contrasts) -> Scan:
@@ -96,7 +90,8 @@ def _common(folders: Iterable[Path]) -> Path:
     return Path(os.path.commonpath(list(set(folders))))
 
 
-def _why_not(header: Dataset, image_type: list[str], slices: int) -> str:
+def _why_not(header: Dataset, slices: int) -> str:
+    image_type = text(header, "ImageType").split("\\")
     if text(header, "Modality") not in ("CT", "MR"):
         return "neither CT nor MR"
     if "SYNTHETIC" in image_type or text(header, "SyntheticData") == "YES":
@@ -106,20 +101,7 @@ def _why_not(header: Dataset, image_type: list[str], slices: int) -> str:
     return f"fewer than {FEWEST_SLICES} slices" if slices < FEWEST_SLICES else ""
 
 
-def _number(header: Dataset, keyword: str) -> float:
-    with suppress(ValueError):
-        return float(text(header, keyword))
-    return 0
-
-
 def _date(value: str) -> datetime.date | None:
     with suppress(ValueError):
         return datetime.date.fromisoformat(value)
     return None
-
-
-def _is_axial(header: Dataset) -> bool:
-    with suppress(ValueError, TypeError):
-        along, down = np.array(header.get("ImageOrientationPatient"), float).reshape(2, 3)
-        return bool(np.abs(np.cross(along, down)).argmax() == 2)
-    return True

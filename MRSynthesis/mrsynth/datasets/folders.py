@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets import names
-from mrsynth.datasets.contrasts import MASK, Contrasts
+from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.flat import by_name_in_file
 from mrsynth.datasets.found import (
     MOST_VISITS,
@@ -25,6 +25,7 @@ from mrsynth.datasets.found import (
 from mrsynth.datasets.scans import SPLIT_NAMES, Scan
 from mrsynth.datasets.standards import standard_scans
 from mrsynth.datasets.walk import files_below
+from mrsynth.volumes.contrast_names import MASK
 
 log = logging.getLogger(__name__)
 

@@ -15,13 +15,14 @@ from unicodedata import normalize
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import combined
-from mrsynth.datasets.contrasts import MASK, Contrasts
+from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.names import without_prefix
 from mrsynth.datasets.pairing import PAIRED, SKIPPED, UNPAIRED, UNUSED, Pairing
 from mrsynth.datasets.scans import SPLIT_NAMES, Scan
 from mrsynth.datasets.sheet import MANGLED, Row, Verbatim, read_dates, read_rows, sheet_text
 from mrsynth.datasets.walk import files_below
 from mrsynth.outputs.atomic import write_text
+from mrsynth.volumes.contrast_names import MASK
 from mrsynth.volumes.formats import is_volume_file, volume_stem
 
 if TYPE_CHECKING:

@@ -10,11 +10,12 @@ from typing import Final, Literal
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.contrasts import LABELS, MASK, Contrasts
+from mrsynth.datasets.contrasts import LABELS, Contrasts
 from mrsynth.datasets.people import Subject, files_behind, find_subjects
 from mrsynth.datasets.scans import Case, Scan
 from mrsynth.datasets.visits import Group, best_of_each_visit, group_by_visit
 from mrsynth.reporting.tables import aligned
+from mrsynth.volumes.contrast_names import MASK
 
 MAX_DAYS = 30
 

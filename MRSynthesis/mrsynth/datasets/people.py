@@ -117,7 +117,7 @@ def _identify(shares: list[_Share]) -> None:
     by_id = defaultdict(list)
     for share in shares:
         if _is_certain(share.person):
-            share.identity = share.person
+            share.identity = share.person.main
         if share.person.id and share.first.folder:
             by_id[share.person.id].append(share)
     for some in by_id.values():
@@ -137,19 +137,19 @@ def _identify(shares: list[_Share]) -> None:
         else:
             for share in some:
                 share.has_bare_id = not _is_likely(person)
-                share.identity = (share.dataset, person) if share.has_bare_id else person
+                share.identity = (share.dataset, person) if share.has_bare_id else person.main
 
 
 def _is_certain(person: Person) -> bool:
     """Whether only one person can have this header. Anonymisers often keep just the year of birth."""
     if person.birth_date.endswith("0101"):
-        return bool(person.id) and person.name.isalpha()
+        return bool(person.id) and person.main.name.isalpha()
     return bool(person.birth_date and (person.id or person.name))
 
 
 def _is_likely(person: Person) -> bool:
     """Whether more than a site's own numbering, such as ID 01 with the name Subject 01, speaks for one person."""
-    return _is_certain(person) or bool(person.id and (person.issuer or person.name.isalpha()))
+    return _is_certain(person) or bool(person.id and (person.issuer or person.main.name.isalpha()))
 
 
 def _joined(shares: list[_Share], contrasts: Contrasts) -> list[list[_Share]]:

@@ -10,9 +10,10 @@ from functools import cache
 from pathlib import Path
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.contrasts import MASK, Contrasts
+from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.names import date_in
 from mrsynth.datasets.scans import SPLIT_NAMES, TEST, Scan
+from mrsynth.volumes.contrast_names import MASK
 from mrsynth.volumes.formats import volume_stem, volume_suffix
 
 BIDS_SUFFIXES = {"t1w": "t1", "t2w": "t2", "pdw": "pd", "t2starw": "t2star"}

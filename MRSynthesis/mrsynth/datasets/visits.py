@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from mrsynth.datasets.contrasts import DERIVED, MASK, Contrasts
+from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.scans import Scan
+from mrsynth.volumes.contrast_names import BODY, DERIVED, MASK
 
-NOT_IMAGES = {DERIVED: "a derived image or localizer", "": "no pattern matches its name"}
+NOT_IMAGES = {DERIVED: "a derived image or localizer", BODY: "not of the head", "": "no pattern matches its name"}
 
 
 @dataclass

@@ -1,7 +1,6 @@
 """Which of a DICOM folder's series is meant."""
 
 import logging
-import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,13 +14,6 @@ from mrsynth.volumes.dicom.sources import DicomSource, folder_of
 from mrsynth.volumes.dicom.stacks import FEWEST_REJOINED, heights_of
 from mrsynth.volumes.formats import is_archive, unread_format
 
-# Kernels for bone and lung: by name; Siemens's from 50 up (H60s, Hr68); Philips's; and Canon's.
-SHARP_KERNEL = re.compile(r"BONE|EDGE|LUNG|SHARP|DETAIL|^(?!FC)[A-Z]{1,2}[5-9]\d|^(Y[A-F]|[DEL])$|^FC[358]\d", re.I)
-SHARP_WORDS = re.compile(r"(?<![a-z])(bone|knochen|os|osso|osseux|hueso|lung|sharp)(?![a-z])", re.I)
-WIDEST_SOFT_WINDOW_HU = 800
-HEAD_WORDS = re.compile(r"head|brain|skull|crani|cerebr|kopf|sch(ä|ae|a)del|hirn", re.I)
-BODY_WORDS = re.compile(r"spine|neck|chest|thora|abdom|pelvi|facial|sinus|orbit", re.I)
-AGENT_WORDS = re.compile(r"angio|perfus|\+ ?c(?![a-z])|(?<![a-z])(cta|ctv|ctp|post(?!.?(op|fos)))(?![a-z])", re.I)
 SAME_EXTENT_MM = 15
 MOST_LISTED = 40
 CHOOSE = Hint("series", "choose one")
@@ -35,7 +27,7 @@ def choose_series(source: DicomSource, wanted: str | None = None, contrast: str 
     Args:
         source: A DICOM file, a folder or zip of them, or a list of files.
         wanted: A series' number or UID.
-        contrast: Such as "ct" or "t1". Series of its modality are preferred.
+        contrast: Such as "ct" or "t1". Series of that contrast are preferred, and else those of its modality.
     """
     name = source if isinstance(source, Path) else "The selection"
     listing = list_series(source)
@@ -46,7 +38,7 @@ def choose_series(source: DicomSource, wanted: str | None = None, contrast: str 
         raise MRSynthError(f"{name} has no series {wanted}. It holds:{_table(listing)}", hint=CHOOSE)
     rivals = len(candidates)
     if wanted is None and len(_studies(candidates)) == 1:
-        candidates = _most_suitable(candidates)
+        candidates = _most_suitable(candidates, contrast)
     if len(candidates) > 1 and not all(series.unusable for series in candidates):
         raise MRSynthError(f"{name} {_why_several(candidates)}:{_table(candidates)}", hint=CHOOSE)
     chosen = candidates[0]
@@ -94,33 +86,22 @@ def _fitting(listing: list[Series], contrast: str | None) -> list[Series]:
     )
 
 
-def _most_suitable(study: list[Series]) -> list[Series]:
-    """Of a CT, the original axial soft-tissue series of the head. MR series differ in contrast, so the user chooses."""
-    if len({series.modality for series in study}) > 1 or any(not series.frames for series in study):
+def _most_suitable(study: list[Series], contrast: str | None) -> list[Series]:
+    """Those of the highest rank, as in a dataset. Between MR series that may differ in contrast, the user chooses."""
+    if len(study) == 1 or len({series.modality for series in study}) > 1 or any(not series.frames for series in study):
         return study
-    if study[0].modality != CT.name:
-        return _narrowed(study, lambda series: series.origin != "reformat")
-    study = _narrowed(
-        study,
-        lambda series: not _is_elsewhere(series.description),
-        lambda series: not _is_elsewhere(series.body_part),
-        lambda series: not (SHARP_KERNEL.search(series.kernel) or SHARP_WORDS.search(series.description)),
-        lambda series: not (series.enhanced or AGENT_WORDS.search(series.description)),
-        lambda series: series.plane == "axial",
-        lambda series: series.origin != "reformat",
-        lambda series: series.origin != "derived",
-        lambda series: series.window_width <= WIDEST_SOFT_WINDOW_HU,
-    )
+    if named := [series for series in study if series.traits.contrast == contrast]:
+        study = named
+    elif study[0].modality != CT.name:
+        return _narrowed(study, lambda series: series.traits.origin != "reformat")
+    best = max(series.traits.rank for series in study)
+    study = [series for series in study if series.traits.rank == best]
     # Thick and thin slices of one scan: the thin ones hold more. Series that cover different places are no such pair.
     heights = [heights_of(list(series.frames), study[0].frames[0].axes[2]) for series in study]
     if np.ptp([(each.min(), each.max()) for each in heights], axis=0).max() > SAME_EXTENT_MM:
         return study
     most = max(series.slices for series in study)
     return [series for series in study if series.slices > 0.8 * most]
-
-
-def _is_elsewhere(words: str) -> bool:
-    return bool(BODY_WORDS.search(words)) and not HEAD_WORDS.search(words)
 
 
 def _why_empty(source: DicomSource) -> str:

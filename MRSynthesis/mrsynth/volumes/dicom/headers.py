@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -64,6 +64,53 @@ class Contents:
     damaged: dict[str, DicomFile] = field(default_factory=dict)  # by SOP instance UID
 
 
+class FrameHeader:
+    """One frame's attributes: from its own functional group, the shared one, or else as a classic header has them."""
+
+    def __init__(self, header: Dataset, index: int) -> None:
+        own = header.get("PerFrameFunctionalGroupsSequence") or []
+        self.groups = [*own[index : index + 1], *(header.get("SharedFunctionalGroupsSequence") or [])]
+        self._header = header
+
+    def values(self, sequence: str, keyword: str) -> list[Any]:
+        """`sequence` is the functional group that holds `keyword`; empty if only classic headers have it."""
+        items = [place[sequence][0] for place in (*self.groups, self._header) if sequence and place.get(sequence)]
+        return next((found for place in (*items, self._header) if (found := _values(place.get(keyword)))), [])
+
+    def text(self, sequence: str, keyword: str) -> str:
+        return _printable(" ".join(map(str, self.values(sequence, keyword))))
+
+    def numbers(self, sequence: str, keyword: str, *default: float) -> tuple[float, ...]:
+        return tuple(map(float, self.values(sequence, keyword))) or default
+
+    def number(self, sequence: str, keyword: str) -> float:
+        """The first value; 0 if there is none, or it is no number."""
+        with suppress(ValueError, TypeError):
+            return self.numbers(sequence, keyword, 0.0)[0]
+        return 0.0
+
+    @property
+    def image_type(self) -> tuple[str, ...]:
+        own = self.values("MRImageFrameTypeSequence", "FrameType") or self.values(
+            "CTImageFrameTypeSequence", "FrameType"
+        )
+        return tuple(map(str, own or self.values("", "ImageType")))
+
+    @property
+    def echo_ms(self) -> float:
+        return self.number("MREchoSequence", "EffectiveEchoTime") or self.number("", "EchoTime")
+
+    @property
+    def anatomy(self) -> str:
+        """The body region that an enhanced file states as a code."""
+        regions = [
+            item.get("AnatomicRegionSequence")
+            for group in self.groups
+            for item in group.get("FrameAnatomySequence", [])
+        ]
+        return next((text(region[0], "CodeMeaning") for region in regions if region), "")
+
+
 @quiet_pydicom()
 def read_header(path: DicomFile) -> Dataset | None:
     """All but the pixels; None if the file is not DICOM. Take values from it by `text`, or under `quiet_pydicom`."""
@@ -96,7 +143,10 @@ def sort_files(source: DicomSource) -> list[Contents]:
 @quiet_pydicom()
 def text(header: Dataset, keyword: str) -> str:
     """A value as one line that is safe to print."""
-    value = "\\".join(map(str, _values(header.get(keyword))))
+    return _printable("\\".join(map(str, _values(header.get(keyword)))))
+
+
+def _printable(value: str) -> str:
     return "".join(character if character.isprintable() else " " for character in value).strip()
 
 
@@ -137,7 +187,7 @@ def _add(found: dict[str, Contents], path: DicomFile, header: Dataset) -> None:
         if reason := _why_unusable(header):
             contents.unusable[path] = reason
         else:
-            contents.frames += list(_frames(path, header))
+            contents.frames += _frames(path, header)
     except LookupError:
         contents.unusable[path] = NO_POSITIONS
     except (ValueError, TypeError, AttributeError):
@@ -150,39 +200,28 @@ def _why_unusable(header: Dataset) -> str:
     return "mosaic images" if "MOSAIC" in _values(header.get("ImageType")) else ""
 
 
-def _frames(path: DicomFile, header: Dataset) -> Iterator[Frame]:
-    shared = list(header.get("SharedFunctionalGroupsSequence") or [])
-    each = header.get("PerFrameFunctionalGroupsSequence") or []
+def _frames(path: DicomFile, header: Dataset) -> list[Frame]:
     count = int(header.get("NumberOfFrames") or 1)
-    if count > max(len(each), 1):
+    if count > max(len(header.get("PerFrameFunctionalGroupsSequence") or []), 1):
         raise LookupError
-    for index in range(count):
-        yield _frame(path, index, header, [*each[index : index + 1], *shared])
+    return [_frame(path, index, header) for index in range(count)]
 
 
-def _frame(path: DicomFile, index: int, header: Dataset, groups: list[Dataset]) -> Frame:
-    def values(sequence: str, keyword: str) -> list[Any]:
-        """From the frame's own functional group, the shared one, or a classic header."""
-        places = [group[sequence][0] for group in groups if sequence and group.get(sequence)] + [header]
-        return next((found for place in places if (found := _values(place.get(keyword)))), [])
-
-    def numbers(sequence: str, keyword: str, *default: float) -> tuple[float, ...]:
-        return tuple(map(float, values(sequence, keyword))) or default
-
-    position = numbers("PlanePositionSequence", "ImagePositionPatient")
-    orientation = numbers("PlaneOrientationSequence", "ImageOrientationPatient")
-    spacing = numbers("PixelMeasuresSequence", "PixelSpacing")
+def _frame(path: DicomFile, index: int, header: Dataset) -> Frame:
+    own = FrameHeader(header, index)
+    position = own.numbers("PlanePositionSequence", "ImagePositionPatient")
+    orientation = own.numbers("PlaneOrientationSequence", "ImageOrientationPatient")
+    spacing = own.numbers("PixelMeasuresSequence", "PixelSpacing")
     if not (position and orientation and spacing):
         raise LookupError
-    (slope,) = numbers("PixelValueTransformationSequence", "RescaleSlope", 1.0)
-    (intercept,) = numbers("PixelValueTransformationSequence", "RescaleIntercept", 0.0)
+    (slope,) = own.numbers("PixelValueTransformationSequence", "RescaleSlope", 1.0)
+    (intercept,) = own.numbers("PixelValueTransformationSequence", "RescaleIntercept", 0.0)
     _check_geometry(position, orientation, spacing)
-    image_type = tuple(values("MRImageFrameTypeSequence", "FrameType") or _values(header.get("ImageType")))
-    echo = "".join(f"TE {ms:g} ms" for ms in numbers("MREchoSequence", "EffectiveEchoTime") or numbers("", "EchoTime"))
+    image_type, echo = own.image_type, own.echo_ms
     repeats = (
-        echo,
+        f"TE {echo:g} ms" if echo else "",
         image_type,
-        values("FrameContentSequence", "TemporalPositionIndex") or text(header, "TemporalPositionIdentifier"),
+        own.values("FrameContentSequence", "TemporalPositionIndex") or text(header, "TemporalPositionIdentifier"),
         text(header, "AcquisitionNumber"),
     )
     number = header.get("InstanceNumber")
@@ -191,12 +230,12 @@ def _frame(path: DicomFile, index: int, header: Dataset, groups: list[Dataset]) 
         index=index,
         sop_class=_sop_class(header),
         sop_uid=text(header, "SOPInstanceUID"),
-        number=int(number) if isinstance(number, int) and not groups else None,
+        number=int(number) if isinstance(number, int) and not own.groups else None,
         shape=(int(header.Rows), int(header.Columns)),
         position=position,
         orientation=orientation,
         spacing=spacing,
-        thickness=numbers("PixelMeasuresSequence", "SliceThickness", 0.0)[0],
+        thickness=own.numbers("PixelMeasuresSequence", "SliceThickness", 0.0)[0],
         rescale=(slope or 1.0, intercept),
         image_type=image_type,
         repeats=tuple(map(str, repeats)),

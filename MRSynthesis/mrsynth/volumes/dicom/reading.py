@@ -48,6 +48,9 @@ def read_series(series: Series) -> sitk.Image:
         )
     if series.provenance:
         mark_synthetic(image, series.provenance)
+    else:  # under ITK's keys, where calibration looks for them
+        image.SetMetaData("0008|0060", series.modality)
+        image.SetMetaData("0018|0015", series.traits.body_part)
     return image
 
 

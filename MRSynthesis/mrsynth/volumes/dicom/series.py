@@ -4,20 +4,17 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
 from pydicom.dataset import Dataset
 
 from mrsynth.core.identity import KEYWORDS, Person
-from mrsynth.volumes.dicom.headers import NO_POSITIONS, Contents, Frame, sort_files, text
+from mrsynth.volumes.dicom.headers import NO_POSITIONS, Contents, Frame, read_header, sort_files, text
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.sources import DicomFile, DicomSource, folder_of
 from mrsynth.volumes.dicom.stacks import beyond, rejoined, stacks_of
+from mrsynth.volumes.dicom.traits import Traits, traits_of
 from mrsynth.volumes.provenance import UNKNOWN, Provenance
 
 PRIVATE_GROUP, PRIVATE_CREATOR, PRIVATE_MARK = 0x0011, "MRSynthesis", 0x01
-PLANES = ("sagittal", "coronal", "axial")  # by the LPS axis that the slices' normal is nearest to
-REFORMAT_TYPES = {"REFORMATTED", "MPR", "MIP", "MINIP", "AVERAGE", "PROJECTION IMAGE", "CSA MPR", "CSA MIP"}
-NO_AGENT = ("", "no", "none", "0")
 
 
 @dataclass(frozen=True)
@@ -40,10 +37,6 @@ class Series:
     frames: tuple[Frame, ...] = field(repr=False)
     damaged: tuple[DicomFile, ...] = ()  # files of the series whose header cannot be read
     left_out: tuple[DicomFile, ...] = ()  # files that may be its end slices, but do not fit the stack
-    kernel: str = ""  # of a CT's reconstruction
-    window_width: float = 0.0  # in which the scanner means it to be shown; 0 if not stated
-    body_part: str = ""
-    enhanced: bool = False  # with a contrast agent
 
     @property
     def person(self) -> Person:
@@ -63,17 +56,13 @@ class Series:
         return len({frame.position for frame in self.frames})
 
     @property
-    def plane(self) -> str:
-        """One of `PLANES`; empty without frames."""
-        return PLANES[np.abs(self.frames[0].axes[2]).argmax()] if self.frames else ""
+    def header(self) -> Dataset:
+        """That of the middle frame's file. The stacks of one series, such as two echoes, may differ in it."""
+        return (read_header(self.frames[len(self.frames) // 2].path) if self.frames else None) or Dataset()
 
-    @property
-    def origin(self) -> str:
-        """Either "original", "reformat", "derived" for any other computed image, or empty if it is not stated."""
-        image_type = self.frames[0].image_type if self.frames else ()
-        if REFORMAT_TYPES.intersection(image_type):
-            return "reformat"
-        return image_type[0].lower() if image_type[:1] in (("ORIGINAL",), ("DERIVED",)) else ""
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.header, self.frames[len(self.frames) // 2].index if self.frames else 0)
 
     @property
     def label(self) -> str:
@@ -92,10 +81,12 @@ class Series:
         if self.frames:
             thickness = sorted({round(frame.thickness, 2) for frame in self.frames if frame.thickness > 0})
             mm = " to ".join(f"{value:g}" for value in dict.fromkeys(thickness[:1] + thickness[-1:]))
-            size = f"{self.slices} slice{'s' * (self.slices != 1)}" + (f" of {mm} mm" if mm else "")
-            echo = self.frames[0].repeats[0] if self.part else ""
-            words += [echo, size, self.plane, self.kernel and f"kernel {self.kernel}", self.origin]
-        return ", ".join(filter(None, [*words, "with contrast agent" * self.enhanced]))
+            count = "1 slice" if self.slices == 1 else f"{self.slices} slices"
+            echo, traits = self.frames[0].repeats[0] if self.part else "", self.traits
+            words += [echo, f"{count} of {mm} mm" if mm else count, traits.plane]
+            words += [f"kernel {traits.kernel}" if traits.kernel else "", traits.origin]
+            words.append("with contrast agent" if traits.has_agent else "")
+        return ", ".join(filter(None, words))
 
 
 @quiet_pydicom()
@@ -140,10 +131,6 @@ def _series_of(contents: Contents) -> list[Series]:
         unusable="" if stacks else "a localizer" if contents.frames else reason,
         frames=(),
         damaged=tuple(path for uid, path in contents.damaged.items() if uid not in whole),
-        kernel=text(header, "ConvolutionKernel").replace("\\", " "),
-        window_width=_window_width(header),
-        body_part=text(header, "BodyPartExamined"),
-        enhanced=text(header, "ContrastBolusAgent").lower() not in NO_AGENT,
     )
     if not stacks:
         return [shared]
@@ -153,13 +140,6 @@ def _series_of(contents: Contents) -> list[Series]:
         replace(shared, part=part if len(stacks) > 1 else 0, frames=tuple(stack), left_out=left_out)
         for part, stack in enumerate(stacks, 1)
     ]
-
-
-def _window_width(header: Dataset) -> float:
-    try:
-        return float(text(header, "WindowWidth").partition("\\")[0])
-    except ValueError:
-        return 0.0
 
 
 def _provenance(header: Dataset) -> Provenance | None:

@@ -141,7 +141,7 @@ def test_refusals_write_nothing(tmp_path, source):
     stranger = write_series(tmp_path / "other", VALUES, PatientID="2")
     for cause, image, folder, files in [
         ("not marked", sitk.GetImageFromArray(VALUES), "mr", source),
-        ("not an earlier export", synthetic(), "ct", source),
+        ("holds", synthetic(), "ct", source),
         ("one patient", synthetic(), "mr", source + stranger),
         ("sheared", synthetic(direction=(1, 0.6, 0, 0, 0.8, 0, 0, 0, 1)), "mr", source),
         ("windowed CT", synthetic(mark=replace(MARK, contrast="ct")), "mr", source),

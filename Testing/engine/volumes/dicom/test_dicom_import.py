@@ -65,7 +65,7 @@ def test_a_regular_series_is_not_resampled(tmp_path):
     assert np.array_equal(sitk.GetArrayFromImage(image), VALUES)
     assert image.GetSpacing() == pytest.approx((0.7, 0.5, 4))
     assert image.GetOrigin() == pytest.approx(slice_corners((24, 20), [0], 0, (0.5, 0.7))[0])
-    assert image.GetMetaDataKeys() == ()
+    assert {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()} == {"0008|0060": "CT", "0018|0015": ""}
 
 
 def test_positions_rounded_to_one_decimal_are_still_regular(tmp_path):
@@ -144,7 +144,7 @@ def test_several_series_are_listed_and_one_can_be_named(tmp_path):
     write_series(tmp_path, VALUES, SeriesDescription="Brain")
     write_series(tmp_path, -VALUES, prefix="B", SeriesNumber=3, SeriesDescription="Again", SeriesInstanceUID="2.25.7")
     rest = "8 slices of 4 mm, axial, original"
-    with pytest.raises(MRSynthError, match=rf"--series:\n  2  CT, Brain, {rest}\n  3  CT, Again, {rest}$"):
+    with pytest.raises(MRSynthError, match=rf"series:\n  2  CT, Brain, {rest}\n  3  CT, Again, {rest}\nTo choose"):
         read_volume(tmp_path)
     assert np.array_equal(voxels(tmp_path, "2"), VALUES)
     assert np.array_equal(voxels(tmp_path, "2.25.7"), -VALUES)
