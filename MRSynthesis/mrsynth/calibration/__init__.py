@@ -3,28 +3,27 @@
 Synthesis, registration, scoring and training all start from `calibrate`.
 """
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.calibration.background import find_fills, has_noisy_air, noisy_air
+from mrsynth.calibration import thresholds as limit
+from mrsynth.calibration.background import Fills, bridged, empty_slices, find_fills, has_noisy_air, noisy_air
 from mrsynth.calibration.brain import find_brain
 from mrsynth.calibration.ct import ct_levels, shows_fat, standard_hu
 from mrsynth.calibration.head import Head
+from mrsynth.calibration.header import declared_modality
 from mrsynth.calibration.levels import Levels
-from mrsynth.calibration.modality import recognise_ct
+from mrsynth.calibration.modality import CTValues, recognise_ct
 from mrsynth.calibration.mr import mr_levels
 from mrsynth.calibration.quality.weighting import fluid_phrase, measure_fluid
 from mrsynth.core.contrasts import CT, MR, Contrast, Modality
 from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.axial import AxialView
 
-VERSION = 2
-"""Model files store it. It rises when a scan can get another level, zero or mask than before."""
-
-DENSEST_BONE_HU = 1500.0
 HAS_BRIGHT_FLUID = {"t1": False, "flair": False, "t2": True}
 
 
@@ -40,6 +39,8 @@ class Calibration:
     ceiling: float  # in HU: the top of the window that a CT was clipped to; otherwise infinite
     cranium: np.ndarray | None  # of a CT: the inside of its skull, on the grid of `head.mask`. It may be empty
     zero_is_guessed: bool  # a stripped MR was standardised, which leaves only its darkest voxels to go by
+    floor: float = -np.inf  # in HU: the lowest value that a CT held
+    empty_slices: tuple[int, ...] = ()  # of `view`, in mid-head. A few in a row are interpolated in `image`
 
     @property
     def image(self) -> sitk.Image:
@@ -51,10 +52,15 @@ class Calibration:
         """Whether the skull was removed, so that `head` is the brain."""
         return self.head.stripped
 
+    @property
+    def in_hounsfield_units(self) -> bool:
+        """Whether this is a CT whose brain reads about what it should. That of a cone-beam CT need not."""
+        return self.modality is CT and limit.POSSIBLE_BRAIN_HU[0] < self.level < limit.POSSIBLE_BRAIN_HU[1]
+
     @cached_property
     def windowed(self) -> bool:
         """Whether this is a CT whose values are HU only within a window: its bone was clipped."""
-        return self.modality is CT and self.ceiling < DENSEST_BONE_HU
+        return self.modality is CT and self.ceiling < limit.DENSEST_BONE_HU
 
     @cached_property
     def shows_air(self) -> bool:
@@ -92,41 +98,80 @@ class Calibration:
         return self.view.restore(replace(self.head, mask=labels).fine_mask(self.view.voxels.shape))
 
 
-def calibrate(image: sitk.Image, expected: Modality | None = None) -> Calibration:
-    """Calibrate a CT or MR `image` of a head from its voxels. The image is not changed.
+def calibrate(image: sitk.Image, expected: Contrast | Modality | None = None) -> Calibration:
+    """Calibrate a CT or MR `image` of a head. The image is not changed.
 
-    `expected` decides only where the voxels cannot: a skull-stripped CT is like a T1 whose brain reads about 30.
+    The modality in its DICOM header is believed; without one the voxels decide. What is `expected` settles what they
+    leave open: a stripped CT is like a T1 whose brain reads about 30, and a cone-beam CT is taken as it is.
     """
     view = AxialView.of(image)
-    coarse = Head.unknown(view)
-    fills = find_fills(coarse.voxels)
-    stored = recognise_ct(coarse.voxels, fills, expected)
-    if stored:
-        return _calibrated(view, CT, ct_levels(coarse, fills, stored), stored.ceiling)
-    if has_noisy_air(coarse.voxels, fills):
+    coarse, fills, stored = _survey(view, expected)
+    empty = empty_slices(view.voxels, stored.zero + limit.HIGHEST_AIR_HU if stored else -np.inf)
+    short = [run for run in empty if len(run) == 1 or len(run) * view.spacing[0] <= limit.LONGEST_BRIDGED_MM]
+    if empty:  # the head is found across them, so that neither part of it is lost
+        coarse, fills, stored = _survey(_with_voxels(view, bridged(view.voxels, empty)), expected)
+        view = _with_voxels(view, bridged(view.voxels, short))
+    if not stored and has_noisy_air(coarse.voxels, fills):
         view = AxialView.of(_without_noisy_air(view))
         coarse = Head.unknown(view)
         fills = find_fills(coarse.voxels)
-    return _calibrated(view, MR, mr_levels(coarse, fills), np.inf)
+    found = ct_levels(coarse, fills, stored) if stored else mr_levels(coarse, fills)
+    view, head = _cleaned(view, found, CT.air if stored else MR.air)
+    if lost := [index for run in empty if run not in short for index in run]:
+        head = replace(head, mask=head.mask & ~np.isin(head.positions(0), lost)[:, None, None])
+    return Calibration(
+        view,
+        CT if stored else MR,
+        head,
+        found.zero,
+        found.level,
+        stored.ceiling if stored else np.inf,
+        found.cranium,
+        found.zero_is_guessed,
+        floor=float(coarse.voxels.min()) - found.zero,
+        empty_slices=tuple(index for run in empty for index in run),
+    )
 
 
-def modality_of(image: sitk.Image, expected: Modality | None = None) -> Modality:
+def modality_of(image: sitk.Image, expected: Contrast | Modality | None = None) -> Modality:
     """Whether `image` is a CT or an MR, as `calibrate` would find, but faster, and also if it shows no head."""
-    voxels = Head.unknown(AxialView.of(image)).voxels
-    return CT if recognise_ct(voxels, find_fills(voxels), expected) else MR
+    return CT if _survey(AxialView.of(image), expected)[2] else MR
 
 
-def _calibrated(view: AxialView, modality: Modality, found: Levels, ceiling: float) -> Calibration:
-    head = found.head
-    if found.zero or found.false_air:
-        stored = sitk.GetArrayViewFromImage(view.original)
-        voxels = np.subtract(stored, found.zero, dtype=np.float32)
-        for value, region in found.false_air.items():
-            where = view.restore(replace(head, mask=region.view(np.uint8)).fine_mask(view.voxels.shape))
-            voxels[(stored == value) & (sitk.GetArrayViewFromImage(where) > 0)] = modality.air
-        view = AxialView.of(_like(view.original, voxels))
-        head = replace(head, voxels=Head.unknown(view).voxels)
-    return Calibration(view, modality, head, found.zero, found.level, ceiling, found.cranium, found.zero_is_guessed)
+def is_cone_beam(contrast: Contrast | Modality | None) -> bool:
+    """Whether this names a CT whose values need not be HU."""
+    return isinstance(contrast, str) and bool(re.search("(?<![a-z])(cb|mv)ct(?![a-z])", contrast))
+
+
+def _survey(view: AxialView, expected: Contrast | Modality | None) -> tuple[Head, Fills, CTValues | None]:
+    """The coarse voxels of a `view`, their constant regions, and what their values mean if they are a CT's."""
+    coarse, declared = Head.unknown(view), declared_modality(view.original)
+    fills = find_fills(coarse.voxels)
+    if declared is MR:
+        return coarse, fills, None
+    likely = declared or (expected.modality if isinstance(expected, Contrast) else expected)
+    stored = recognise_ct(coarse.voxels, fills, likely, declared is CT or is_cone_beam(expected))
+    if stored and is_cone_beam(expected) and stored.zero < -limit.HIGHEST_AIR_HU:  # only a lost intercept is put right
+        stored = CTValues(0.0, stored.soft_tissue + stored.zero, stored.ceiling + stored.zero)
+    return coarse, fills, stored
+
+
+def _cleaned(view: AxialView, found: Levels, air: float) -> tuple[AxialView, Head]:
+    """The scan and its head, less the zero that was `found`, and with `air` where a fill value stood."""
+    if not found.zero and not found.false_air:
+        return view, found.head
+    stored = sitk.GetArrayViewFromImage(view.original)
+    voxels = np.subtract(stored, found.zero, dtype=np.float32)
+    for value, region in found.false_air.items():
+        where = view.restore(replace(found.head, mask=region.view(np.uint8)).fine_mask(view.voxels.shape))
+        voxels[(stored == value) & (sitk.GetArrayViewFromImage(where) > 0)] = air
+    view = AxialView.of(_like(view.original, voxels))
+    return view, replace(found.head, voxels=Head.unknown(view).voxels)
+
+
+def _with_voxels(view: AxialView, voxels: np.ndarray) -> AxialView:
+    restored = view.restore(voxels, float(voxels.min()))
+    return AxialView.of(_like(view.original, sitk.GetArrayViewFromImage(restored)))
 
 
 def _without_noisy_air(view: AxialView) -> sitk.Image:
@@ -144,10 +189,17 @@ def _like(original: sitk.Image, voxels: np.ndarray) -> sitk.Image:
     return image
 
 
+def has_modality(scan: Calibration, contrast: Contrast) -> bool:
+    """Whether `scan` is of the modality of this `contrast`, and in HU if that needs them."""
+    if contrast.modality is MR:
+        return scan.modality is MR and declared_modality(scan.image) is not CT
+    return scan.in_hounsfield_units or (scan.modality is CT and is_cone_beam(contrast))
+
+
 def wrong_contrast(scan: Calibration, contrast: Contrast) -> str | None:
     """Why `scan` is certainly not of this `contrast`, as a phrase that follows its name; None if it may be."""
-    if scan.modality is not contrast.modality:
-        seen = "a CT" if scan.modality is CT else "no CT in Hounsfield units"
+    if not has_modality(scan, contrast):
+        seen = "a CT" if contrast.modality is MR else "no CT in Hounsfield units"
         return f"is {seen}, so it is not a {contrast.label} image"
     bright = HAS_BRIGHT_FLUID.get(contrast)
     if bright is not None and measure_fluid(scan.head).contradicts(bright, plainly=True):

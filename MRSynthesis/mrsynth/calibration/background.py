@@ -6,11 +6,11 @@ Arrays run superior, posterior, left.
 import numpy as np
 from scipy import ndimage
 
+from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.morphology import grow, main_parts, opened, shrink, shrink_from_edges, spread
 
-LEAST_FILL = 0.002  # share of all voxels
 MAX_FILLS = 3
-NOISY_AIR = 0.1  # the step between neighbours in air, as a share of the image's range; MP2RAGE has about 0.25
+SPARSE = 8  # a first look at a slice takes one of so many rows and columns
 
 Fills = dict[float, np.ndarray]  # each stored value with the region that it fills
 
@@ -28,7 +28,7 @@ def find_fills(voxels: np.ndarray) -> Fills:
     # A removed face need not reach a corner, but is filled with zero.
     for value in dict.fromkeys([*corners[np.argsort(-counts)][:MAX_FILLS].tolist(), 0.0]):
         equal = voxels == value
-        if equal.mean() > LEAST_FILL and (core := shrink(equal, 2)).mean() > LEAST_FILL:
+        if equal.mean() > limit.LEAST_FILL and (core := shrink(equal, 2)).mean() > limit.LEAST_FILL:
             fills[value] = spread(core, equal, 6)
     return fills
 
@@ -51,7 +51,7 @@ def has_noisy_air(voxels: np.ndarray, fills: Fills) -> bool:
     # The rim of a head that was cut out is rough too, but its values follow from their neighbours'.
     pairs = rim[:, 1:] & rim[:, :-1]
     step_size = np.abs(np.diff(voxels, axis=1))[pairs].mean() if pairs.any() else 0
-    return bool(step_size > max(voxels[rim].std(), NOISY_AIR * (high - low)))
+    return bool(step_size > max(voxels[rim].std(), limit.NOISY_AIR * (high - low)))
 
 
 def noisy_air(voxels: np.ndarray) -> np.ndarray:
@@ -69,3 +69,27 @@ def _roughness(voxels: np.ndarray) -> np.ndarray:
     steps = (np.abs(np.diff(voxels, axis=axis, prepend=voxels.take([1], axis))) for axis in (1, 2))
     down, along = (ndimage.uniform_filter(step, (1, 5, 5)) for step in steps)
     return np.minimum(down, along)
+
+
+def empty_slices(voxels: np.ndarray, air: float) -> list[range]:
+    """The runs of slices in the middle of a head that hold one value only, or nothing brighter than `air`."""
+
+    def is_empty(planes: np.ndarray) -> np.ndarray:
+        return planes.max(axis=(1, 2)) <= np.maximum(planes.min(axis=(1, 2)), air)
+
+    sparse = np.array(voxels[:, ::SPARSE, ::SPARSE])
+    runs = [run for (run,) in ndimage.find_objects(ndimage.label(is_empty(sparse))[0])]
+    inner = [run for run in runs if run.start > 0 and run.stop < len(voxels) and is_empty(voxels[run]).all()]
+    if not inner:
+        return []
+    spreads = sparse.std(axis=(1, 2))
+    shows_head = spreads > limit.LEAST_BESIDE_EMPTY * spreads.max()
+    return [range(run.start, run.stop) for run in inner if shows_head[run.start - 1] and shows_head[run.stop]]
+
+
+def bridged(voxels: np.ndarray, runs: list[range]) -> np.ndarray:
+    """A float32 copy of the `voxels` in which these `runs` of slices are interpolated from their neighbours."""
+    voxels = voxels.astype(np.float32)
+    for run in runs:
+        voxels[run] = np.linspace(voxels[run.start - 1], voxels[run.stop], len(run) + 2)[1:-1]
+    return voxels

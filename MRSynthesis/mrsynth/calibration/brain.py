@@ -2,17 +2,11 @@
 
 import numpy as np
 
-from mrsynth.calibration.head import CRANIUM_HEIGHT_MM, Head
-from mrsynth.calibration.morphology import grow, main_parts, opened, shrink, shrink_from_edges, solid
+from mrsynth.calibration import thresholds as limit
+from mrsynth.calibration.head import Head
+from mrsynth.calibration.morphology import grow, main_parts, opened, shrink, shrink_from_edges, solid, within
 from mrsynth.calibration.quality.noise import noise_of
 from mrsynth.core.contrasts import CT, Modality
-
-SCALP_MM = 7.0
-BRIDGE_MM = 4.0  # half the width of what joins the brain to orbits and neck
-SULCUS_MM = 6.0
-NOISY_HU = 10.0
-FAT = 1.5  # in MR units
-DEEP_MM = 28.0  # below the skin: clear of scalp and marrow
 
 
 def find_brain(head: Head, modality: Modality) -> np.ndarray:
@@ -24,11 +18,11 @@ def find_brain(head: Head, modality: Modality) -> np.ndarray:
 
     pixel_mm = max(head.spacing[1:])
     tissue, typical = _ct_brain_like(head) if modality is CT else _mr_brain_like(head)
-    inside = shrink(head.mask, round(SCALP_MM / pixel_mm))
-    reach = max(1, round(BRIDGE_MM / pixel_mm))
+    inside = shrink(head.mask, round(limit.BRAIN_TO_SKIN_MM[0] / pixel_mm))
+    reach = max(1, round(limit.BRIDGE_MM / pixel_mm))
     width = np.add.reduce([shrink(tissue, radius) for radius in range(1, 2 * reach + 1)], dtype=np.int8)
     seeds = shrink(typical, 1) & shrink(tissue, reach) & head.interior()
-    widest = int((seeds.sum(axis=(1, 2)) * (head.depths < CRANIUM_HEIGHT_MM)).argmax())
+    widest = int((seeds.sum(axis=(1, 2)) * (head.depths < limit.CRANIUM_HEIGHT_MM)).argmax())
     drift = round(0.6 * head.spacing[0] / pixel_mm) + 1
 
     def flood(index: int, core: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -36,7 +30,7 @@ def find_brain(head: Head, modality: Modality) -> np.ndarray:
         markers = np.where(inside[index], seeds[index] & core[0], 2)
         flooded = (watershed(-width[index], markers, mask=tissue[index]) == 1) & bounds
         body = main_parts(opened(solid(flooded, 1), reach), 0.05)
-        return solid(grow(body, 1) & flooded, round(SULCUS_MM / pixel_mm))
+        return solid(grow(body, 1) & flooded, round(limit.SULCUS_MM / pixel_mm))
 
     brain = np.zeros_like(tissue)
     brain[widest] = flood(widest, seeds[[widest]], inside[[widest]])
@@ -52,13 +46,17 @@ def find_brain(head: Head, modality: Modality) -> np.ndarray:
 def _ct_brain_like(head: Head) -> tuple[np.ndarray, np.ndarray]:
     """What could lie inside the skull, and what has just the value of grey or white matter."""
     slices = head.upper_slices()
-    hu = head.calm_voxels if noise_of(head.voxels[slices], head.deep(slices)) > NOISY_HU else head.voxels
-    return (hu > -15) & (hu < 100), (hu > 15) & (hu < 55)
+    hu = (
+        head.calm_voxels if noise_of(head.voxels[slices], head.deep(slices)) > limit.NOISE_TO_SMOOTH_HU else head.voxels
+    )
+    return within(hu, limit.CAVITY_HU), within(hu, limit.PARENCHYMA_HU)
 
 
 def _mr_brain_like(head: Head) -> tuple[np.ndarray, np.ndarray]:
     """The same for MR. What is as bright as fat is not brain, unless the brain has bright fluid or lesions."""
     voxels, slices = head.voxels, head.upper_slices()
-    deep = voxels[slices][shrink_from_edges(head.mask[slices], round(DEEP_MM / head.pixel_mm))]
-    has_bright_parts = np.count_nonzero(deep > FAT) > 0.01 * deep.size
-    return (voxels > 0.65) & (has_bright_parts | (voxels < FAT)), (voxels > 0.8) & (voxels < 1.4)
+    deep = voxels[slices][shrink_from_edges(head.mask[slices], round(limit.CLEAR_OF_MARROW_MM / head.pixel_mm))]
+    has_bright_parts = np.count_nonzero(deep > limit.MR_FAT) > 0.01 * deep.size
+    return (voxels > limit.MR_TISSUE) & (has_bright_parts | (voxels < limit.MR_FAT)), within(
+        voxels, limit.MR_PARENCHYMA
+    )

@@ -8,58 +8,81 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
+from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.head import Head
-from mrsynth.calibration.morphology import IN_PLANE, grow, local_mean, main_parts, shrink, shrink_from_edges
-
-HEAD_HEIGHT_MM = 240.0  # from the vertex to below the chin
-HEAD_WIDTH_MM = 260.0  # ears, hair and cushions included
-HIGHEST_SHOULDERS_MM = 170.0  # below the vertex
-CAVITY_HU = (-15, 75)
-SKULL_HU = 110
-CORE_DEPTH_MM = 4.0
-LEAST_LINING = 0.5  # the share of a cavity's outline that is bone; a craniectomy leaves more
-ARM_RADIUS_MM = 50.0
-SCALP_MM = 20.0  # from the brain to the skin, at most
+from mrsynth.calibration.morphology import IN_PLANE, grow, local_mean, main_parts, shrink, shrink_from_edges, within
 
 
 def ct_cranium(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """The inside of the skull in a CT: the largest body of soft tissue that is lined with bone. It may be empty."""
-    calm, depth = local_mean(hu), max(1, round(CORE_DEPTH_MM / pixel_mm))
-    core = shrink((calm > CAVITY_HU[0]) & (calm < CAVITY_HU[1]), depth)
+    """The inside of the skull in a CT. It is empty if the scan shows no skull with a brain in it.
+
+    The largest patch of soft tissue that is well lined with bone is followed up and down, so one sound slice is enough.
+    """
+    depth = max(1, round(limit.BRIDGE_MM / pixel_mm))
+    # Closing mends the holes that noise leaves.
+    core = shrink(grow(within(local_mean(hu), limit.CAVITY_HU), 1), depth + 1)
     labels, count = ndimage.label(core, IN_PLANE)
-    outline = core & ~shrink(core, 1)
-    parts, lined = labels[outline], grow(hu > SKULL_HU, depth + 3)[outline]
-    enclosed = np.bincount(parts, lined, count + 1) > LEAST_LINING * np.bincount(parts, minlength=count + 1)
-    core[core] = enclosed[labels[core]]
-    return grow(main_parts(core), depth + 1)
+    outline = core & ~shrink_from_edges(core, 1)
+    parts, lined = labels[outline], grow(hu > limit.CAVITY_HU[1], depth + 3)[outline]
+    lining = np.bincount(parts, lined, count + 1) / np.bincount(parts, minlength=count + 1).clip(1)
+    areas = np.bincount(labels[core], minlength=count + 1)
+    lining[lining < limit.LEAST_LINING] = 0
+    enclosed = areas * lining**2
+    cranium, best = np.zeros_like(core), enclosed.argmax()
+    start = int((labels == best).any(axis=(1, 2)).argmax())
+    if enclosed[best] <= limit.LEAST_ENCLOSURE * np.count_nonzero(hu[start] > limit.TISSUE_HU):
+        return cranium
+    cranium[start] = labels[start] == best
+    for step, end in ((1, len(hu)), (-1, -1)):
+        last = cranium[start]
+        for index in range(start + step, end, step):
+            shared = np.bincount(labels[index][last], minlength=count + 1)
+            follows = (lining > 0) & (shared > limit.LEAST_OVERLAP * areas.clip(max=np.count_nonzero(last)))
+            # Above the brain lies only scalp, so a spoiled slice is passed over. Below it lie muscles.
+            if follows.any():
+                last = cranium[index] = follows[labels[index]]
+            elif step < 0 and np.count_nonzero(last) < limit.LEAST_OVERLAP * areas[best]:
+                break
+    return grow(cranium, depth + 1)
 
 
 def mr_cranium(body: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     """Roughly the upper brain in the mask of an MR's `body`: the highest part that is thicker than an arm."""
-    thick = shrink_from_edges(body, round(ARM_RADIUS_MM / spacing[1]))
+    thick = shrink_from_edges(body, round(limit.ARM_RADIUS_MM / spacing[1]))
     if not thick.any():
         return thick
     top = np.flatnonzero(thick.any(axis=(1, 2)))[-1]
     thick[: max(0, top - round(70 / spacing[0]))] = False
-    return grow(main_parts(thick), round((ARM_RADIUS_MM - 15) / spacing[1]))
+    return grow(main_parts(thick), round((limit.ARM_RADIUS_MM - 15) / spacing[1]))
 
 
-def head_box(cranium: np.ndarray, spacing: tuple[float, ...]) -> tuple[slice, ...]:
-    """The part of the grid that holds the head around this `cranium`: no trunk, and little of raised arms."""
+def head_box(cranium: np.ndarray, body: np.ndarray, spacing: tuple[float, ...]) -> tuple[slice, ...]:
+    """The part of the grid that holds the head around this `cranium`: no trunk, and little of raised arms.
+
+    It reaches up to the air above the `body`, so a cranium that was found only in part costs no brain.
+    """
     if not cranium.any():
         return (slice(0, None),) * 3
+    slices, rows, columns = (np.flatnonzero(cranium.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
     (bottom, top), (front, back), (right, left) = (
-        np.flatnonzero(cranium.any(axis=others))[[0, -1]] * mm
-        for others, mm in zip(((1, 2), (0, 2), (0, 1)), spacing, strict=True)
+        found[[0, -1]] * mm for found, mm in zip((slices, rows, columns), spacing, strict=True)
     )
+    scalp = limit.BRAIN_TO_SKIN_MM[1]
+    covered = body[:, cranium[slices[-1]]].any(axis=1)
+    skin = next((index for index in range(slices[-1], len(body)) if not covered[index]), len(body)) * spacing[0]
     # A scan may show only a little of the cranium, so the box is never smaller than an adult's head.
-    scale = max(1.0, (left - right) / 140)
+    width = max(left - right, limit.CRANIUM_WIDTH_MM)
+    scale = width / limit.CRANIUM_WIDTH_MM
+    # Where much is missing of that width, the cranium's centre is not the head's.
+    half_width = width / 2 + 1.5 * scalp * scale + (width - (left - right)) / 2
     row, column = (front + back) / 2, (right + left) / 2
-    half_width = (70 + SCALP_MM) * scale + (30 if left - right < 90 else 0)
     spans = (
-        (min(top + SCALP_MM - HEAD_HEIGHT_MM * scale, bottom - 60), top + 2 * SCALP_MM * scale),
-        (row - 190 * scale, row + 150 * scale),
-        (column - half_width - 10, column + half_width + 10),
+        (
+            min(top + scalp - limit.HEAD_HEIGHT_MM * scale, bottom - 3 * scalp),
+            max(top + 2 * scalp * scale, skin + scalp),
+        ),
+        (row - limit.HEAD_REACH_MM[0] * scale, row + limit.HEAD_REACH_MM[1] * scale),
+        (column - half_width, column + half_width),
     )
     return tuple(
         slice(max(0, int(low / mm)), int(high / mm) + 2) for (low, high), mm in zip(spans, spacing, strict=True)
@@ -75,7 +98,9 @@ def boxed_head(coarse: Head, box: tuple[slice, ...], body: np.ndarray) -> Head:
         body = without_arms(body)
         body[:trunk], cut = False, cut or trunk > 0
     mask[box] = body
-    return replace(coarse, cut=cut).with_mask(mask)
+    head = replace(coarse, cut=cut).with_mask(mask)
+    sides = [side for side in (box[2].start, box[2].start + body.shape[2] - 1) if 0 < side < mask.shape[2] - 1]
+    return replace(head, trimmed=bool(mask[:, :, sides][head.depths < limit.CRANIUM_HEIGHT_MM].any()))
 
 
 def _shoulder_level(body: np.ndarray, step_mm: float) -> int:
@@ -84,7 +109,7 @@ def _shoulder_level(body: np.ndarray, step_mm: float) -> int:
     if not heights.size:
         return 0
     across = np.flatnonzero(np.all(body.any(axis=1), axis=1))
-    return int(max(across[(heights[-1] - across) * step_mm > HIGHEST_SHOULDERS_MM] + 1, default=0))
+    return int(max(across[(heights[-1] - across) * step_mm > limit.HIGHEST_SHOULDERS_MM] + 1, default=0))
 
 
 def without_arms(body: np.ndarray) -> np.ndarray:

@@ -4,23 +4,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from mrsynth.calibration.background import LEAST_FILL, Fills, union
+from mrsynth.calibration import thresholds as limit
+from mrsynth.calibration.background import Fills, union
 from mrsynth.calibration.cranium import boxed_head, ct_cranium, head_box
-from mrsynth.calibration.head import BONE_HU, Head
-from mrsynth.calibration.levels import Levels, thinned
+from mrsynth.calibration.head import Head
+from mrsynth.calibration.levels import Levels, brain_hu, thinned
 from mrsynth.calibration.modality import CTValues
-from mrsynth.calibration.morphology import grow, main_parts, opened, shrink, solid, spread
-from mrsynth.core.companding import BRAIN_HU
+from mrsynth.calibration.morphology import grow, main_parts, opened, shrink, solid, spread, within
+from mrsynth.calibration.quality.noise import noise_of
 from mrsynth.core.contrasts import CT
-
-TISSUE_HU = -300
-DENSE_HU = 110
-FAT_HU = -85
-LEAST_FAT = 0.0005  # share of a true CT's voxels
-HOLDER_HALF_THICKNESS_MM = 4.0
-THINNEST_SCALP_MM = 5.0
-LEAST_SKULL = 0.01  # share of a head that is bone
-BRAIN_BAND_HU = 24  # on each side of the brain's level; fluid and fresh blood lie beyond
+from mrsynth.core.scales import BRAIN_HU
 
 
 def ct_levels(coarse: Head, fills: Fills, stored: CTValues) -> Levels:
@@ -28,18 +21,23 @@ def ct_levels(coarse: Head, fills: Fills, stored: CTValues) -> Levels:
     false_air = {value: region for value, region in fills.items() if _is_false_air(value - stored.zero, stored)}
     hu = standard_hu(coarse.voxels - np.float32(stored.zero), stored.soft_tissue, stored.ceiling)
     hu[union(false_air, hu.shape)] = CT.air
-    tissue = hu > TISSUE_HU
-    if np.count_nonzero(hu > BONE_HU) < LEAST_SKULL * np.count_nonzero(tissue) and fills:
+    tissue = hu > limit.TISSUE_HU
+    if fills and _is_bare_brain(thinned(hu[tissue])):
         head = coarse.with_stripped_brain(tissue)
         cranium = head.interior(2)
     else:
         cranium = ct_cranium(hu, coarse.pixel_mm)
-        box = head_box(cranium, coarse.spacing)
-        head = boxed_head(coarse, box, _head_mask(hu[box], coarse.pixel_mm))
-    brain = head.calm_voxels[cranium if cranium.any() else head.interior()] - np.float32(stored.zero)
+        box = head_box(cranium, tissue, coarse.spacing)
+        head = boxed_head(coarse, box, _head_mask(hu[box], cranium[box], coarse.pixel_mm))
+        cranium &= head.mask
+    brain = cranium if cranium.any() else head.interior()
+    # Smoothing must take out noise and rounding, but not smear a thin mantle of brain between fluid and bone.
+    leeway = max(limit.EDGE_HU, 2 * noise_of(head.voxels, brain))
+    smoothed = head.calm_voxels.clip(head.voxels - leeway, head.voxels + leeway)
+    level = brain_hu(smoothed - np.float32(stored.zero), brain, head.pixel_mm)
     outside = ~head.mask if np.isfinite(stored.ceiling) else ~shrink(head.mask, 1)
-    false_air = {value: outside for value, region in false_air.items() if (region & ~head.mask).mean() > LEAST_FILL}
-    return Levels(head, stored.zero, _brain_hu(brain), false_air, cranium)
+    false_air = {value: outside for value, fill in false_air.items() if (fill & ~head.mask).mean() > limit.LEAST_FILL}
+    return Levels(head, stored.zero, level, false_air, cranium)
 
 
 def standard_hu(hu: np.ndarray, level: float, ceiling: float) -> np.ndarray:
@@ -53,8 +51,8 @@ def standard_hu(hu: np.ndarray, level: float, ceiling: float) -> np.ndarray:
 
 def shows_fat(hu: np.ndarray) -> bool:
     """False for a CT that was saved with a window, in which fat reads as air. Blurred edges fill both bands alike."""
-    fat, edges = (np.mean(np.abs(hu - centre) < 50) for centre in (FAT_HU, TISSUE_HU))
-    return bool(fat - 1.5 * edges > LEAST_FAT)
+    fat, edges = (np.mean(np.abs(hu - centre) < 50) for centre in (limit.FAT_HU, limit.TISSUE_HU))
+    return bool(fat - 1.5 * edges > limit.LEAST_FAT)
 
 
 def _is_false_air(hu: float, stored: CTValues) -> bool:
@@ -62,31 +60,26 @@ def _is_false_air(hu: float, stored: CTValues) -> bool:
     return hu > -900 and hu != stored.ceiling and abs(hu - stored.soft_tissue) > 1
 
 
-def _brain_hu(values: np.ndarray) -> float:
-    """The centre of the peak that grey and white matter make together, found by mean shift."""
-    counts, edges = np.histogram(thinned(values), 1024, (-128.125, 127.875))
-    hu = (edges[:-1] + edges[1:]) / 2
-    # Fluid can outweigh tissue, as in hydrocephalus, so start from above.
-    level = float(hu[np.searchsorted(counts.cumsum(), 0.67 * counts.sum())])
-    for _ in range(30):
-        weights = counts * (1 - ((hu - level) / BRAIN_BAND_HU) ** 2).clip(0) ** 2
-        if not weights.any():
-            return BRAIN_HU
-        level = float(np.average(hu, weights=weights))
-    return level
+def _is_bare_brain(tissue: np.ndarray) -> bool:
+    """Whether these values of all `tissue` include neither a skull nor fat."""
+    return (
+        np.count_nonzero(tissue > limit.BONE_HU) < limit.LEAST_SKULL * tissue.size
+        and np.count_nonzero(tissue > limit.SOFT_HU[0]) > limit.LEAST_SOFT_IF_STRIPPED * tissue.size
+    )
 
 
-def _head_mask(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
-    """The head in a coarse CT in `hu`, whose pixels measure `pixel_mm`."""
+def _head_mask(hu: np.ndarray, cranium: np.ndarray, pixel_mm: float) -> np.ndarray:
+    """The head round the `cranium` in a coarse CT in `hu`, whose pixels measure `pixel_mm`."""
 
     def pixels(mm: float) -> int:
         return round(mm / pixel_mm)
 
-    tissue, dense, reach = hu > TISSUE_HU, hu > DENSE_HU, pixels(HOLDER_HALF_THICKNESS_MM)
+    tissue, dense, reach = hu > limit.TISSUE_HU, hu > limit.SOFT_HU[1], pixels(limit.HOLDER_HALF_THICKNESS_MM)
     thick = opened(tissue, reach)
     # A table or a pad can be thick too, but it holds no soft tissue, or is not joined to the head.
-    soft = opened(tissue & (hu > -30) & ~dense, 1)
-    core = spread(_through_slices(main_parts(soft & thick if soft.any() else thick, 0.25), thick), thick, pixels(30))
+    soft = opened(within(hu, limit.SOFT_HU), 1) & thick
+    seeds = main_parts(soft, 0.25) | (cranium & thick) if cranium.any() else main_parts(thick, 0.25)
+    core = spread(_through_slices(seeds, thick), thick, pixels(30))
     if not core.any():
         return core
     # Where an ear presses on the holder, both are in the core. Follow the holder's dense shell in from outside.
@@ -96,19 +89,19 @@ def _head_mask(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     # Ears and the nose are thin, but joined to the head.
     body = spread(core & ~holder, tissue & ~holder, reach + 1)
     body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
-    gap_mm = 7
+    gap_mm = limit.SKIN_GAP_MM
     if not shows_fat(hu):
         # Without fat the muscles of the face and neck float apart.
         body |= tissue & ~holder & grow(core.max(axis=0, keepdims=True), pixels(12))
-        gap_mm = 14
+        gap_mm *= 2
     # Bone is never bare, which keeps the scalp of a CT without fat too.
-    return solid(body | grow(body & (hu > BONE_HU), pixels(THINNEST_SCALP_MM)), pixels(gap_mm))
+    return solid(body | grow(body & (hu > limit.BONE_HU), pixels(limit.THINNEST_SCALP_MM)), pixels(gap_mm))
 
 
-def _through_slices(seeds: np.ndarray, within: np.ndarray) -> np.ndarray:
+def _through_slices(seeds: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Carry `seeds` straight up and down, in place, to reach the slices that are all bone."""
     for way in (slice(None), slice(None, None, -1)):
-        for (before, after), allowed in zip(pairwise(seeds[way]), within[way][1:], strict=True):
+        for (before, after), allowed in zip(pairwise(seeds[way]), inside[way][1:], strict=True):
             after |= before & allowed
     return seeds
 

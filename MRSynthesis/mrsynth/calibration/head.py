@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.morphology import (
     local_mean,
     main_parts,
@@ -14,14 +15,6 @@ from mrsynth.calibration.morphology import (
 from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.axial import AxialView
 
-COARSE_MM = 1.8
-BONE_HU = 200
-INTERIOR_DEPTH_MM = 15.0
-CRANIUM_HEIGHT_MM = 120.0  # from the vertex
-SHORT_MM = 40.0
-DOME_AREA = 0.85  # the dome ends where a slice has this share of the widest one's area
-LEAST_DOME_SLICES = 6
-USUAL_STEP_RATIO = (0.58, 1.6)  # real heads have 0.7 to 1.3
 SAMPLED_SLICES = 24
 
 
@@ -36,12 +29,13 @@ class Head:
     spacing: tuple[float, ...]  # mm
     stripped: bool = False  # the skull was removed, so `mask` is the brain
     cut: bool = False  # the body goes on below `mask`
+    trimmed: bool = False  # and beside it, at the height of the brain
 
     @classmethod
     def unknown(cls, view: AxialView) -> "Head":
         """The coarse grid of a `view`, with an empty mask."""
         # Equal steps along rows and columns, and enough of them even if the header's voxel size is absurd.
-        coarse_mm = max(min(COARSE_MM, view.voxels.shape[2] * view.spacing[2] / 64), *view.spacing[1:])
+        coarse_mm = max(min(limit.COARSE_MM, view.voxels.shape[2] * view.spacing[2] / 64), *view.spacing[1:])
         strides = tuple(max(1, round(coarse_mm / mm)) for mm in view.spacing)
         starts = tuple((size - 1) % stride // 2 for size, stride in zip(view.voxels.shape, strides, strict=True))
         sampled = view.voxels[tuple(slice(start, None, stride) for start, stride in zip(starts, strides, strict=True))]
@@ -82,16 +76,16 @@ class Head:
     @property
     def is_short(self) -> bool:
         """Whether there are so few slices that they may miss most of the brain."""
-        return self.height_mm < SHORT_MM
+        return self.height_mm < limit.SHORT_MM
 
     @property
     def size_mm(self) -> float:
         """The diameter of a circle as large as the cranium's largest slice."""
-        return float(2 * np.sqrt(self.areas[self.depths <= CRANIUM_HEIGHT_MM].max() / np.pi))
+        return float(2 * np.sqrt(self.areas[self.depths <= limit.CRANIUM_HEIGHT_MM].max() / np.pi))
 
     def wide_slices(self) -> np.ndarray:
         """The indices of up to `SAMPLED_SLICES` slices across the wide part of the cranium, from below."""
-        areas = self.areas * (self.depths <= CRANIUM_HEIGHT_MM)
+        areas = self.areas * (self.depths <= limit.CRANIUM_HEIGHT_MM)
         wide = np.flatnonzero(areas >= 0.7 * areas.max())
         return wide[:: -(-len(wide) // SAMPLED_SLICES)]
 
@@ -111,7 +105,7 @@ class Head:
         """`voxels` with a third of their noise, which in thin or sharp CT exceeds all contrast in the brain."""
         return local_mean(self.voxels)
 
-    def interior(self, depth_mm: float = INTERIOR_DEPTH_MM) -> np.ndarray:
+    def interior(self, depth_mm: float = limit.INTERIOR_DEPTH_MM) -> np.ndarray:
         """What lies well inside the skin, which is mostly brain; all of the head if it is too small for that."""
         deep = shrink(self.mask, round(depth_mm / max(self.spacing[1], 0.5)))
         return deep if deep.any() else self.mask
@@ -135,7 +129,7 @@ def step_ratio(head: Head) -> float | None:
     None if the scan does not show the dome from near its top to its widest slice.
     """
     areas = head.areas[head.areas > 0][-2::-1]  # from the top; the highest slice may be only partly scanned
-    if len(areas) < LEAST_DOME_SLICES:
+    if len(areas) < limit.LEAST_DOME_SLICES:
         return None
     # Below the head's widest slice it narrows, and what widens again is not the cranium.
     widest = np.maximum.accumulate(areas)
@@ -143,8 +137,8 @@ def step_ratio(head: Head) -> float | None:
     areas = areas[: narrower[0]] if narrower.size else areas
     shares = np.maximum.accumulate(areas) / areas.max()
     start = max(shares[0], 0.25)
-    first, last = np.interp([start, DOME_AREA], shares, np.arange(len(shares)))
+    first, last = np.interp([start, limit.DOME_AREA], shares, np.arange(len(shares)))
     if start > 0.6 or len(areas) - last < 0.5 * (last - first):
         return None
-    ball = np.sqrt(areas.max() / np.pi) * (np.sqrt(1 - start) - np.sqrt(1 - DOME_AREA))
+    ball = np.sqrt(areas.max() / np.pi) * (np.sqrt(1 - start) - np.sqrt(1 - limit.DOME_AREA))
     return float((last - first) * head.spacing[0] / ball)

@@ -1,13 +1,18 @@
-"""What is found out about a coarse scan, whichever its modality."""
+"""The level of normal brain in a coarse scan, however much of the cranium is fluid, infarct or blood."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
+from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.background import Fills
 from mrsynth.calibration.head import Head
+from mrsynth.calibration.morphology import shrink
+from mrsynth.core.scales import BRAIN_HU
 
 SAMPLES = 50_000
+BINS_HU = np.arange(-400.0, 250.0)  # wide enough for the brain of a cone-beam CT
 
 
 @dataclass(frozen=True)
@@ -23,3 +28,62 @@ class Levels:
 def thinned(values: np.ndarray) -> np.ndarray:
     """An even sample of the flat `values`, large enough for any percentile."""
     return values[:: 1 + 2 * (values.size // (2 * SAMPLES))]  # an odd step does not fall in with the rows
+
+
+def brain_hu(hu: np.ndarray, brain: np.ndarray, pixel_mm: float) -> float:
+    """The centre of the peak that normal grey and white matter make together, among the `hu` in the mask `brain`.
+
+    An infarct is too near that peak to be told by its values, so each sector is measured alone, and odd ones left out.
+    """
+    where = thinned(np.flatnonzero(brain))
+    values, sectors = hu.ravel()[where], _sectors(where, brain.shape)
+    deep = shrink(brain, round(limit.GLOW_MM / pixel_mm)).ravel()[where]
+    peak, own = _brain_peak(_histograms(values)[0])
+    levels, sizes = _mean_shift(own * _histograms(values, sectors), peak)
+    deep_levels, _ = _mean_shift(own * _histograms(values[deep], sectors[deep]), peak)
+    normal = np.quantile(deep_levels, limit.NORMAL_SECTOR_QUANTILE, method="nearest")
+    weights = (sizes + 1e-9) * np.interp(np.abs(deep_levels - normal), limit.NORMAL_SECTOR_HU, (1, 0))
+    return float(np.average(levels, weights=weights))
+
+
+def _sectors(where: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """In which wedge round their common centre each voxel lies, given its flat index in a grid of this `shape`."""
+    _, rows, columns = np.unravel_index(where, shape)
+    angles = np.arctan2(rows - rows.mean(), columns - columns.mean(), dtype=np.float32)
+    return np.floor(angles * limit.SECTORS / (2 * np.pi)).astype(int) % limit.SECTORS
+
+
+def tissue_hu(hu: np.ndarray) -> float:
+    """Where that peak of the values `hu` lies which is most like brain's."""
+    return _brain_peak(_histograms(hu)[0])[0]
+
+
+def _histograms(hu: np.ndarray, sectors: np.ndarray | int = 0) -> np.ndarray:
+    """The counts of the values `hu` in `BINS_HU`, in one row for each sector."""
+    bins = np.rint(hu - BINS_HU[0]).astype(int)
+    cells = (bins + len(BINS_HU) * sectors)[(bins >= 0) & (bins < len(BINS_HU))]
+    return np.bincount(cells, minlength=limit.SECTORS * len(BINS_HU)).reshape(limit.SECTORS, -1)
+
+
+def _brain_peak(counts: np.ndarray) -> tuple[float, np.ndarray]:
+    """The peak of a histogram that is most like brain's, and the share of each bin that belongs to no other peak."""
+    if not counts.any():
+        return BRAIN_HU, np.zeros(len(counts))
+    density = ndimage.gaussian_filter1d(counts.astype(float), limit.PEAK_BLUR_HU)
+    peaks = np.flatnonzero(density >= ndimage.maximum_filter1d(density, 3).clip(limit.LEAST_PEAK * density.max()))
+    spreads = (BINS_HU[peaks] - BINS_HU[peaks].clip(*limit.LIKELY_BRAIN_HU)) / limit.LIKELY_BRAIN_SPREAD_HU
+    peak = peaks[np.argmax(np.log(density[peaks]) - spreads**2 / 2)]
+    # The others are cut down to the valley before them, or a mean shift would slide over to a larger one.
+    alone = np.r_[np.minimum.accumulate(density[peak::-1])[:0:-1], np.minimum.accumulate(density[peak:])]
+    return float(BINS_HU[peak]), alone / density.clip(1e-9)
+
+
+def _mean_shift(counts: np.ndarray, start: float) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `counts`, the centre of the band of values that is reached from `start`, and its weight."""
+    near = np.abs(BINS_HU - start) < 2 * limit.BRAIN_BAND_HU
+    values, counts, levels = BINS_HU[near], counts[:, near], np.full(len(counts), start)
+    for _ in range(8):
+        offsets = values - levels[:, None]
+        weights = counts * (1 - (offsets / limit.BRAIN_BAND_HU) ** 2).clip(0) ** 2
+        levels += (weights * offsets).sum(axis=1) / weights.sum(axis=1).clip(1e-9)
+    return levels, weights.sum(axis=1)

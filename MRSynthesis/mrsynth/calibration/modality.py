@@ -4,16 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.background import Fills, union
-from mrsynth.calibration.morphology import local_mean
-from mrsynth.core.companding import BRAIN_HU
+from mrsynth.calibration.levels import tissue_hu
+from mrsynth.calibration.morphology import local_mean, within
 from mrsynth.core.contrasts import CT, MR, Modality
+from mrsynth.core.scales import BRAIN_HU
 
-PEAK_HU = 20  # soft tissue lies this close to its most common value
-BELOW_FAT_HU = 200  # under soft tissue
-SOFT_TISSUE_HU = (0.0, 75.0)  # where that value may lie in a CT that is in HU
-USUAL_OFFSETS = (1024.0, 1000.0)
-MISCALIBRATION_HU = 25.0
 SAMPLES = 60_000
 LEAST_SLICES = 8
 
@@ -27,78 +24,97 @@ class CTValues:
     ceiling: float = np.inf  # in HU: the top of the window, if bone was clipped
 
 
-def recognise_ct(voxels: np.ndarray, fills: Fills, expected: Modality | None) -> CTValues | None:
-    """None for an MR. `voxels` is a coarse axial view, `fills` its constant regions, and `expected` settles a tie."""
+def recognise_ct(
+    voxels: np.ndarray, fills: Fills, expected: Modality | None, declared: bool = False
+) -> CTValues | None:
+    """None for an MR, and for a CT whose values have lost all relation to HU.
+
+    Args:
+        voxels: A coarse axial view.
+        fills: Its constant regions.
+        expected: Settles what the values leave open.
+        declared: The scan is known to be a CT, so its tissues may read anything.
+    """
     step = slice(None, None, 1 + min(voxels.size // SAMPLES, len(voxels) // LEAST_SLICES))
     scanned = ~union(fills, voxels.shape)[step]
     values, calm = voxels[step][scanned], local_mean(voxels[step])[scanned]
     if not values.size:
         return None
     darkest = float(np.percentile(values[::7], 3))
-    for air in (-1000.0, darkest, *fills):
-        holds_air = any(abs(fill - air) < 60 for fill in fills) or np.mean(np.abs(values - air) < 60) > 0.01
+    for air in (CT.air, darkest, *fills):
+        is_fill = any(abs(fill - air) < limit.AIR_SPREAD_HU for fill in fills)
+        holds_air = is_fill or np.mean(np.abs(values - air) < limit.AIR_SPREAD_HU) > 0.01
         if holds_air and (found := _above_air(values, calm, air)):
             return found
-    return _without_air(values, voxels[step][_middle_of(scanned)], bool(fills), expected)
+    if found := _without_air(voxels[step], scanned, bool(fills), expected):
+        return found
+    # Fat, contrast agent, noise or a cone beam can flatten the peak.
+    body = calm[calm > limit.HIGHEST_AIR_HU]
+    if expected is not CT or not body.size or min([darkest, *fills]) > limit.HIGHEST_AIR_HU:
+        return None
+    is_ct = declared or within(body, limit.BODY_HU).mean() > limit.LEAST_SOFT_IN_BODY
+    return CTValues(0.0, tissue_hu(body), _ceiling(values)) if is_ct else None
 
 
 def _above_air(values: np.ndarray, calm: np.ndarray, air: float) -> CTValues | None:
     """A CT has a sharp peak 1000 above its `air`, and only blurred edges in between. An MR has no such gap."""
     body = np.count_nonzero(values > air + 750)
-    peak, count = _peak(calm, air + 930, air + 1160)
-    between = np.count_nonzero((values > air + 300) & (values < peak - BELOW_FAT_HU))
-    if count <= 0.12 * body or count < 1.2 * between or not body:
+    peak, count = _peak(calm, *np.add(air, limit.TISSUE_ABOVE_AIR_HU))
+    gap = np.count_nonzero(within(values, (air + 300, peak - limit.BELOW_FAT_HU)))
+    if not body or count <= limit.LEAST_PEAK_IN_BODY * body or count < limit.LEAST_PEAK_OVER_GAP * gap:
         return None
-    bone = np.count_nonzero(values > peak + 300) / body
+    bone, (least_bone, most_bone) = np.count_nonzero(values > peak + 300) / body, limit.BONE_IN_BODY
+    over_gap, fills_body = count > limit.PLAIN_PEAK_OVER_GAP * gap, count > limit.PLAIN_PEAK_IN_BODY * body
     # After contrast agent, the peak may be that of enhanced tissue.
-    is_enhanced = air == CT.air and bone > 0.1 and count > 5 * between
-    in_hu = abs(peak - BRAIN_HU) < 2 * MISCALIBRATION_HU or is_enhanced
-    has_bone = 0.02 < bone < (1 if in_hu and count > 3 * between else 0.45)
-    # An MR of little contrast can match by chance. The less else speaks for a CT, the plainer the peak must be.
+    is_enhanced = air == CT.air and bone > 0.1 and count > limit.ENHANCED_PEAK_OVER_GAP * gap
+    in_hu = abs(peak - BRAIN_HU) < 2 * limit.MISCALIBRATION_HU or is_enhanced
+    has_bone = least_bone < bone and (bone < most_bone or (in_hu and over_gap))
     if in_hu and has_bone:
-        plain = count > 0.2 * body or count > 2.5 * between
+        plain = fills_body or over_gap
     else:
         # Above soft tissue, a CT has another gap, where an MR has its brighter tissues.
-        above = np.count_nonzero((values > peak + 100) & (values < peak + 480))
-        plain = count > 3 * between and count > 2.2 * above and count > (0.2 if has_bone else 0.7) * body
+        upper_gap = np.count_nonzero(within(values - peak, limit.UPPER_GAP_HU))
+        is_large = fills_body if has_bone else count > limit.PEAK_IN_BONELESS_BODY * body
+        plain = over_gap and is_large and count > limit.PLAIN_PEAK_OVER_UPPER_GAP * upper_gap
     if not plain:
         return None
     if in_hu:
         return CTValues(0.0, peak, _ceiling(values))
-    usual = [zero for zero in USUAL_OFFSETS if abs(peak - zero - BRAIN_HU) < MISCALIBRATION_HU]
+    # The peak is brain's, or that of fluid in a head that holds more of it.
+    usual = [zero for zero in limit.USUAL_OFFSETS if 0 < peak - zero < BRAIN_HU + limit.MISCALIBRATION_HU]
     zero = min(usual, key=lambda zero: abs(peak - zero - BRAIN_HU), default=round(peak - BRAIN_HU))
     return CTValues(zero, peak - zero, _ceiling(values) - zero)
 
 
-def _without_air(values: np.ndarray, middle: np.ndarray, masked: bool, expected: Modality | None) -> CTValues | None:
-    """A CT that was clipped to a window, cropped or masked still has brain in its `middle`, in HU."""
-    peak, count = _peak(middle, *SOFT_TISSUE_HU)
-    if count <= 0.3 * middle.size or not 5 < peak < 65:
+def _without_air(voxels: np.ndarray, scanned: np.ndarray, masked: bool, expected: Modality | None) -> CTValues | None:
+    """A CT that was clipped to a window, cropped or masked still has brain in the middle of what was `scanned`."""
+    values, middle = voxels[scanned], voxels[_middle_of(scanned)]
+    peak, count = _peak(middle, *limit.WINDOWED_BRAIN_HU)
+    if count <= limit.LEAST_PEAK_IN_MIDDLE * middle.size or not within(np.array(peak), limit.WINDOWED_BRAIN_HU):
         return None
-    ceiling = _ceiling(values)
-    # The air of an MR reads like brain here, but its noise is half its level, and nothing was clipped or is negative.
-    if ceiling == np.inf and values.min() >= 0 and np.std(middle[np.abs(middle - peak) <= PEAK_HU]) > 0.35 * peak:
-        return None
-    if np.mean(values >= min(ceiling, 400)) > 0.05:
-        return CTValues(0.0, peak, ceiling)
+    in_peak, ceiling = np.abs(values - peak) <= limit.PEAK_HU, _ceiling(values)
+    if np.mean(values >= min(ceiling, 2 * limit.BONE_HU)) > limit.LEAST_WINDOWED_BONE:
+        # An MR's air can read like brain too, but there is less of it in the middle.
+        is_central = count / middle.size > in_peak.mean() - limit.LESS_PEAK_IN_MIDDLE
+        return CTValues(0.0, peak, ceiling) if is_central else None
     # Without its skull, a CT looks like a T1 whose brain happens to read about 30.
-    even = np.mean(np.abs(values - peak) < 15) > 0.7
-    return CTValues(0.0, peak) if masked and even and 20 < peak < 50 and expected is not MR else None
+    even = in_peak.mean() > limit.LEAST_PEAK_IF_STRIPPED and within(np.array(peak), limit.STRIPPED_BRAIN_HU)
+    return CTValues(0.0, peak) if masked and even and expected is not MR else None
 
 
 def _peak(values: np.ndarray, low: float, high: float) -> tuple[float, int]:
     """The centre of the densest band of `values` between `low` and `high`, and how many lie in it."""
-    near = values[(values > low - PEAK_HU) & (values < high + PEAK_HU)]
+    near = values[(values > low - limit.PEAK_HU) & (values < high + limit.PEAK_HU)]
     if not near.size:
         return low, 0
-    counts = np.convolve(np.bincount((near - (low - PEAK_HU)).astype(int)), np.ones(2 * PEAK_HU), "full")
-    band = near[np.abs(near - (low - 2 * PEAK_HU + 1 + counts.argmax())) <= PEAK_HU]
+    counts = np.convolve(np.bincount((near - (low - limit.PEAK_HU)).astype(int)), np.ones(2 * limit.PEAK_HU), "full")
+    band = near[np.abs(near - (low - 2 * limit.PEAK_HU + 1 + counts.argmax())) <= limit.PEAK_HU]
     return float(np.median(band)), band.size
 
 
 def _ceiling(values: np.ndarray) -> float:
     top = values.max()
-    return float(top) if np.mean(values == top) > 0.005 else np.inf
+    return float(top) if np.mean(values == top) > limit.LEAST_CLIPPED else np.inf
 
 
 def _middle_of(scanned: np.ndarray) -> np.ndarray:

@@ -6,6 +6,11 @@ from scipy import ndimage
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
+def within(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
+    """Where the `values` lie between the two `bounds`."""
+    return (values > bounds[0]) & (values < bounds[1])
+
+
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:
     """Dilate by an octagon. Shifted copies are several times faster here than scipy's general dilation."""
     if radius > 1 and len(mask) > 2:
@@ -22,9 +27,9 @@ def opened(mask: np.ndarray, radius: int) -> np.ndarray:
     return grow(shrink(mask, radius), radius)
 
 
-def spread(seeds: np.ndarray, within: np.ndarray, steps: int) -> np.ndarray:
-    """Grow `seeds` along paths that stay `within`."""
-    reached, allowed = _packed(seeds), _packed(within)
+def spread(seeds: np.ndarray, inside: np.ndarray, steps: int) -> np.ndarray:
+    """Grow `seeds` along paths that stay `inside`."""
+    reached, allowed = _packed(seeds), _packed(inside)
     for _ in range(steps):
         reached = _grown(reached, 1) & allowed
     return _unpacked(reached, len(seeds))

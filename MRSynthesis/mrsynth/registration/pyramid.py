@@ -9,8 +9,8 @@ from scipy import interpolate, ndimage
 
 from mrsynth.calibration import Calibration, calibrate
 from mrsynth.calibration.ct import standard_hu
-from mrsynth.calibration.head import BONE_HU
 from mrsynth.calibration.morphology import main_parts
+from mrsynth.calibration.thresholds import BONE_HU
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
 from mrsynth.registration.failures import RegistrationFailed, TooThin

@@ -8,12 +8,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import HAS_BRIGHT_FLUID, Calibration, calibrate, modality_of
-from mrsynth.calibration.head import USUAL_STEP_RATIO, Head, step_ratio
+from mrsynth.calibration.head import Head, step_ratio
 from mrsynth.calibration.morphology import local_mean
 from mrsynth.calibration.quality.artefacts import spoiled_slices
 from mrsynth.calibration.quality.noise import noise_of
 from mrsynth.calibration.quality.posture import posture_of
 from mrsynth.calibration.quality.weighting import BRIGHT_TAIL, fluid_phrase, measure_fluid
+from mrsynth.calibration.thresholds import USUAL_STEP_RATIO
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice, Severity, fault
