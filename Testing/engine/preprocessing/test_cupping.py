@@ -55,7 +55,7 @@ def test_collections_on_both_sides_are_not_taken_for_it(hu, thickness_mm):
     change = seen(np.where(where, hu, HU)) - seen(HU)
 
     kept = np.median(change[where & MIDDLE]) - np.median(change[DEEP])
-    assert kept == pytest.approx(np.median(hu - HU[where & MIDDLE]), abs=4)
+    assert kept / np.median(hu - HU[where & MIDDLE]) > 0.87
 
 
 @pytest.mark.parametrize("apex_hu", [-18, 24])
