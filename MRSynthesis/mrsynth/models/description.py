@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mrsynth.core.contrasts import Contrast
-from mrsynth.core.errors import MRSynthError
+from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.scales import CT_SOURCE_SCALES as CT_SOURCE_SCALES
 from mrsynth.core.scales import CT_TARGET_SCALES as CT_TARGET_SCALES
 from mrsynth.core.scales import MR_SCALES as MR_SCALES
@@ -291,7 +291,8 @@ class ModelInfo:
         """Refuse unless the contrasts `given` are exactly the model's sources after the first."""
         needed, model = self.description.source_contrasts[1:], f"The model {self.name} ({self.direction})"
         if missing := [contrast for contrast in needed if contrast not in given]:
-            raise MRSynthError(f"{model} also needs a {missing[0].label} scan. Give it as --with {missing[0]}=FILE.")
+            hint = Hint("further", "give it", {str(missing[0]): "FILE"})
+            raise MRSynthError(f"{model} also needs a {missing[0].label} scan.", hint=hint)
         if spare := [contrast for contrast in given if contrast not in needed]:
             raise MRSynthError(f"{model} takes no further {spare[0].upper()} scan. Leave it out.")
 

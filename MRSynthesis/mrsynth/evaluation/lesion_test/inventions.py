@@ -1,5 +1,7 @@
 """Findings that a synthetic MR shows and the acquired one lacks. Nothing is inserted: the scans are real."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
@@ -11,17 +13,27 @@ from mrsynth.volumes.axial import AxialView
 CONTRAST = 0.3  # in medians of the brain: a finding lies this far from it, and from all that was acquired nearby
 NEARBY_MM = 3.0  # the two scans may be this far out of line
 LEAST_AREA_MM2 = 30.0  # within a slice
+FINEST_MM = 0.9  # finer pixels are passed over, for speed
 SHADING_MM = 30.0  # what is wider is the coil's
 
 
 def invented_area_mm2(synthetic: sitk.Image, acquired: Calibration) -> float:
     """The area of the largest invented finding in the brain, or 0 if there is none. Both scans lie on one grid."""
     brain = AxialView.of(acquired.brain_mask()).voxels > 0
-    shown = brain.any(axis=(1, 2))
-    brain, pixel_mm = brain[shown], np.array(acquired.view.spacing[1:])
-    made, real = (voxels[shown].astype(np.float32) for voxels in (AxialView.of(synthetic).voxels, acquired.view.voxels))
-    box = np.ceil(2 * SHADING_MM / pixel_mm)
-    total, weight = (ndimage.uniform_filter(one, box, axes=(1, 2)) for one in (real * brain, np.float32(brain)))
+    return largest_invention_mm2(AxialView.of(synthetic).voxels, acquired.view.voxels, brain, acquired.view.spacing[1:])
+
+
+def largest_invention_mm2(made: np.ndarray, real: np.ndarray, brain: np.ndarray, spacing: Sequence[float]) -> float:
+    """The same for (slice, row, column) arrays, whose rows and columns have this `spacing` in mm."""
+    if not brain.any():
+        return 0.0
+    strides = np.maximum(1, np.rint(FINEST_MM / np.array(spacing))).astype(int)
+    (box,) = ndimage.find_objects(brain.astype(np.uint8))
+    kept = tuple(slice(span.start, span.stop, stride) for span, stride in zip(box, (1, *strides), strict=True))
+    made, real, brain = made[kept].astype(np.float32), real[kept].astype(np.float32), brain[kept]
+    pixel_mm = strides * spacing
+    size = np.ceil(2 * SHADING_MM / pixel_mm)
+    total, weight = (ndimage.uniform_filter(one, size, axes=(1, 2)) for one in (real * brain, brain.astype(np.float32)))
     real = ndimage.gaussian_filter(real * weight / total.clip(1e-6), 0.7 / pixel_mm, axes=(1, 2))
     made, real = (one / max(np.median(one[brain]), 1e-6) for one in (made, real))
     reach = 2 * np.rint(NEARBY_MM / pixel_mm).astype(int) + 1

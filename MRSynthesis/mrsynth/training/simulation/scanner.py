@@ -29,8 +29,9 @@ def _with_ghosts(heads: SimulatedHeads, bone: Tensor, air: Tensor, draws: Draws)
     """
     share = draws.happens("ghost.chance") * draws.by_slice().log_uniform("ghost.share")
     share = share * torch.maximum(draws.happens("ghost.whole_chance"), draws.patches("ghost.patches"))
-    from_above = draws.sometimes(0.5)
-    bone = torch.maximum(bone, _narrower_skull(heads.maps["inside"], from_above, draws))
+    from_above, is_steep = draws.sometimes(0.5), draws.happens("ghost.steep_chance")
+    share = mix(share, draws.by_slice().log_uniform("ghost.steep_share"), is_steep)
+    bone = torch.maximum(bone, is_steep * _narrower_skull(heads.maps["inside"], from_above, draws))
     ghosted = [mix(tissue, beside(tissue, from_above), share) for tissue in (bone, air)]
     gained = (ghosted[0] - bone).relu()
     heads.paint_mr(gained + (ghosted[1] - air).relu(), look("compact_bone"))
@@ -44,7 +45,7 @@ def _narrower_skull(inside: Tensor, above: Tensor, draws: Draws) -> Tensor:
     side = (torch.arange(draws.stack_height, device=draws.device) - draws.stack_height // 2).sign()[:, None, None]
     width = draws.uniform("ghost.steep") * (1 + draws.pattern("ghost.steep_unevenness"))
     ring = edge(width - middle(inside), "lesion.edge") * edge(inside, "dura.edge")
-    return draws.happens("ghost.steep_chance") * (side == 2 * above - 1) * ring
+    return (side == 2 * above - 1) * ring
 
 
 def cloth_on_skin(depth: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
