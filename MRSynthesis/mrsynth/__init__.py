@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from mrsynth.core.errors import MRSynthError as MRSynthError
     from mrsynth.core.notices import FailedCheck as FailedCheck
     from mrsynth.core.notices import Notice as Notice
+    from mrsynth.datasets.pairing import Pairing as Pairing
     from mrsynth.evaluation.compare import compare as compare
     from mrsynth.evaluation.evaluate import evaluate as evaluate
     from mrsynth.models.catalogue import list_models as list_models
     from mrsynth.models.description import ModelInfo as ModelInfo
     from mrsynth.models.editing import edit_card as edit_card
+    from mrsynth.models.editing import share_model as share_model
     from mrsynth.registration.register import RegisteredTransform as RegisteredTransform
     from mrsynth.registration.register import register as register
     from mrsynth.synthesis.batch import Outcome as Outcome
@@ -41,6 +43,8 @@ _HOMES = {
     "list_models": "models.catalogue",
     "ModelInfo": "models.description",
     "edit_card": "models.editing",
+    "share_model": "models.editing",
+    "Pairing": "datasets.pairing",
     "RegisteredTransform": "registration.register",
     "register": "registration.register",
     "Outcome": "synthesis.batch",

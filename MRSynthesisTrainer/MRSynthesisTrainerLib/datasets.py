@@ -1,7 +1,6 @@
 """Manifests from Slicer's DICOM database and from the subject hierarchy."""
 
 import datetime
-import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -17,30 +16,13 @@ from mrsynth.datasets.dicom import scan_of_files
 from mrsynth.datasets.manifest import write_manifest
 from mrsynth.datasets.pairing import MAX_DAYS, Pairing, pair
 from mrsynth.datasets.scans import Scan
-from mrsynth.outputs import Outputs
-from mrsynth.outputs.kinds import Kind
+from mrsynth.outputs import Folder, Outputs
 from mrsynth.outputs.scratch import output_folder_mode, scratch_folder
 from mrsynth.training.data.cache import MANIFEST
 from MRSynthesisLib.scene import origins, tables, tags, transfer
 from MRSynthesisLib.steps import Request, Steps
 
-SEAL = ".from-scene"  # holds the checksum of the manifest, so that a dataset whose table was edited is the user's
-
-
-def _checksum(folder: Path) -> bytes:
-    return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest().encode()
-
-
-def _seal(folder: Path) -> None:
-    (folder / SEAL).write_bytes(_checksum(folder))
-
-
-SCENE_DATASET = Kind(
-    "dataset from a scene",
-    lambda folder: (folder / SEAL).read_bytes() == _checksum(folder),
-    ("volume-[0-9][0-9][0-9][0-9]*.nrrd", MANIFEST),
-    _seal,
-)
+SCENE_DATASET = Folder("dataset from a scene", ("volume-[0-9][0-9][0-9][0-9]*.nrrd", MANIFEST))
 
 
 class _Subjects:
@@ -55,11 +37,17 @@ class _Subjects:
 
 
 def from_database(
-    manifest: Path, source: str, target: str, patterns: Mapping[str, str] | None = None, max_days: int = MAX_DAYS
+    manifest: Path,
+    source: str,
+    target: str,
+    patterns: Mapping[str, str] | None = None,
+    max_days: int = MAX_DAYS,
+    overwrite: bool = False,
 ) -> Steps[Path]:
     contrasts, database = Contrasts(source, target, patterns), getattr(slicer, "dicomDatabase", None)
     if not database or not database.isOpen:
         raise MRSynthError(_("No DICOM database is open. Open one in the DICOM module."))
+    outputs = Outputs([(manifest, "manifest")], overwrite=overwrite)
     scans, subjects = [], _Subjects()
     for patient in database.patients():
         patient_id, name = (database.fieldForPatient(field, patient) for field in ("PatientID", "PatientsName"))
@@ -71,7 +59,9 @@ def from_database(
                 if files := [Path(file) for file in database.filesForSeries(series) if file]:
                     scans.append(_series(subject, files))
                 yield None
-    write_manifest(manifest, pairing := _paired(scans, contrasts, max_days))
+    pairing = _paired(scans, contrasts, max_days)
+    with outputs.writing() as draft:
+        write_manifest(draft(manifest), pairing)
     _show(pairing)
     return manifest
 

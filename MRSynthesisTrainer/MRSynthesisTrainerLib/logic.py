@@ -33,7 +33,7 @@ class MRSynthesisTrainerLogic(ScriptedLoadableModuleLogic):
         """Pair the series of Slicer's DICOM database, and save the table as `manifest`. It also appears in the scene.
 
         `source` and `target` are contrasts, or several joined as in "t1+t2". `pairing` may hold `patterns`, which are
-        regular expressions by contrast, and `max_days`.
+        regular expressions by contrast; `max_days`; and `overwrite`, to replace a table that exists.
         """
         from MRSynthesisLib.jobs import shared_runner
         from MRSynthesisTrainerLib.datasets import from_database
@@ -41,10 +41,7 @@ class MRSynthesisTrainerLogic(ScriptedLoadableModuleLogic):
         return shared_runner().start(from_database(Path(manifest), source, target, **pairing))
 
     def dataset_from_scene(self, folder: str | Path, source: str, target: str, **pairing: Any) -> "Job[Path]":
-        """The same for the subject hierarchy. The volumes are saved in `folder`, as placed, with their manifest.
-
-        `pairing` may also hold `overwrite`, to write into a folder that is not an earlier dataset of this kind.
-        """
+        """The same for the subject hierarchy. The volumes are saved in `folder`, as placed, with their manifest."""
         from MRSynthesisLib.jobs import shared_runner
         from MRSynthesisTrainerLib.datasets import from_scene
 
@@ -63,8 +60,10 @@ class MRSynthesisTrainerLogic(ScriptedLoadableModuleLogic):
         seed: int | None = None,
         folds: int | None = None,
         start_from: str | Path | None = None,
+        layout: str | None = None,
         device: str | None = None,
         tensorboard: bool = False,
+        allow: str | Sequence[str] = (),
         force: bool = False,
         overwrite: bool = False,
         more: Sequence[str] = (),
@@ -77,13 +76,14 @@ class MRSynthesisTrainerLogic(ScriptedLoadableModuleLogic):
         from MRSynthesisTrainerLib.runs import shared_queue
 
         named = {"source": source, "target": target, "recipe": recipe, "iterations": iterations}
-        named |= {"seed": seed, "folds": folds, "from": start_from, "device": device}
+        named |= {"seed": seed, "folds": folds, "from": start_from, "layout": layout, "device": device}
         switches = {"tensorboard": tensorboard, "force": force, "overwrite": overwrite}
         arguments = [
             *(str(Path(path).absolute()) for path in _listed(datasets)),
             *(f"--{name}={value}" for name, value in named.items() if value is not None),
             *(f"--{name}" for name, is_on in switches.items() if is_on),
             *(f"--set={name}={json.dumps(value)}" for name, value in (changes or {}).items()),
+            *(f"--allow={code}" for code in _listed(allow)),
             *more,
         ]
         return shared_queue().add(Path(output).absolute(), arguments)

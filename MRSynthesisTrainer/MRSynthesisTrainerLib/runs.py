@@ -16,7 +16,6 @@ from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import check_folder
 from mrsynth.outputs.scratch import output_folder_mode
 from mrsynth.training.run import journal
-from mrsynth.training.run.folders import RUN
 from MRSynthesisLib import MODULE_FOLDER
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.steps import Cancelled
@@ -64,7 +63,8 @@ class Run(Job[ModelInfo | Path]):
             self._notify()
 
     def _start(self) -> None:
-        check_folder(self.folder, RUN, overwrite="--overwrite" in self._arguments)  # before the log is put there
+        # Before the log is put there.
+        check_folder(self.folder, journal.RUN, overwrite="--overwrite" in self._arguments)
         self.folder.mkdir(output_folder_mode(), parents=True, exist_ok=True)
         script = Path(__file__).with_name("command.py")
         command = [sys.executable, script, MODULE_FOLDER, "train", f"--output={self.folder}", *self._arguments]

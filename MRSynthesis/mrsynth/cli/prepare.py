@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 import mrsynth
-from mrsynth.cli.terminal import add_overwrite, progress_bar
+from mrsynth.cli.terminal import add_allow, add_overwrite, progress_bar
 from mrsynth.datasets.pairing import MAX_DAYS
 from mrsynth.training.recipe import DEFAULT_RECIPE, recipe_names
 
@@ -30,13 +30,14 @@ def add_dataset_arguments(parser: ArgumentParser, output: str) -> None:
     add("--set", action="append", default=[], type=_setting, metavar="NAME=VALUE", help="change the recipe, as batch=4")
     add("--from", dest="start_from", metavar="MODEL", help="fine-tune this model; its network and slices are kept")
     add("--pattern", action="append", default=[], type=_pair, metavar="CONTRAST=REGEX", help="which names are which")
+    add("--layout", metavar="TEMPLATE", help="how the scans' paths are made, as '{subject}_{visit}/{contrast}'")
     add("--max-days", type=int, default=MAX_DAYS, metavar="N", help="between a pair's scans (default: %(default)s)")
-    add("--force", action="store_true", help="keep pairs whose anatomy does not match after registration")
+    add_allow(parser)
     add_overwrite(parser)
 
 
 def dataset_settings(options: Namespace) -> dict[str, Any]:
-    names = ("source", "target", "recipe", "start_from", "max_days", "force", "overwrite")
+    names = ("source", "target", "recipe", "start_from", "layout", "max_days", "allow", "force", "overwrite")
     plain = {name: getattr(options, name) for name in names}
     return plain | {"changes": dict(options.set), "patterns": dict(options.pattern)}
 

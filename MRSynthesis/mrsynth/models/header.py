@@ -6,7 +6,7 @@ from typing import Any
 
 from mrsynth.core.errors import MRSynthError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "mrsynth"
 MAX_MODEL_BYTES = 2 * 2**30
 MAX_HEADER_BYTES = 8 * 2**20

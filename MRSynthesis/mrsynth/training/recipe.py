@@ -6,30 +6,29 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
-from mrsynth.core.contrasts import parse_contrasts
+from mrsynth.core.contrasts import Contrast, parse_contrasts
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.scales import CT_SOURCE_SCALES, CT_TARGET_SCALES, MR_SCALES, IntensityScale
 from mrsynth.models.catalogue import RUN_RECORD
 from mrsynth.models.description import (
-    CT_SOURCE_SCALES,
-    CT_TARGET_SCALES,
+    CALIBRATION,
     EXPECTED_ERROR,
     IMAGE,
-    MR_SCALES,
     Architecture,
     Description,
     Preprocessing,
     ScaledContrast,
 )
 from mrsynth.outputs import as_path
-from mrsynth.training.run.record import Record, first_record
+from mrsynth.training.record import Record, first_record
 
 FORMAT_VERSION = 1
 RECIPES = Path(__file__).parent / "recipes"
 DEFAULT_RECIPE = "unet"
-REGISTRATIONS = ("rigid", "affine-brain", "none")
-BALANCES = ("slices", "patients", "sites")
+Registration = Literal["rigid", "affine-brain", "none"]
+Balance = Literal["slices", "patients", "sites"]
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes", dict: "a [table]"}
 
 
@@ -41,8 +40,8 @@ class Recipe:
     iterations: int = 0
     epochs: int = 0  # counts only if `iterations` is 0
     batch: int = 1  # for each process
-    balance: str = "slices"  # what is drawn equally often
-    registration: str = "rigid"
+    balance: Balance = "slices"  # what is drawn equally often
+    registration: Registration = "rigid"
     validation_share: float = 0.1  # of the paired patients
     test_share: float = 0.1
     validation_slices: int = 24
@@ -54,8 +53,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if max(self.iterations, self.epochs) < 1 or min(self.batch, self.validation_slices) < 1:
             raise ValueError("iterations, batch and validation_slices must be at least 1")
-        require_one_of("balance", self.balance, BALANCES)
-        require_one_of("registration", self.registration, REGISTRATIONS)
+        require_one_of("balance", self.balance, get_args(Balance))
+        require_one_of("registration", self.registration, get_args(Registration))
         if self.validation_share + self.test_share >= 1:
             raise ValueError("validation_share and test_share must leave some patients to train on")
         if self.architecture.outputs not in ((IMAGE,), (IMAGE, EXPECTED_ERROR)):
@@ -93,12 +92,11 @@ class Recipe:
     def describe(self, sources: str, targets: str) -> Description:
         """The model that this recipe trains from `sources` to `targets`, each one name or several joined by +."""
         slices = self._slices
-        return Description(
-            _scaled(sources, slices.ct_scale, slices.mr_scale),
-            _scaled(targets, slices.ct_target_scale, slices.mr_scale),
-            self.architecture,
-            slices.geometry,
-        )
+        made = tuple(ScaledContrast(one, slices.target_scale(one)) for one in parse_contrasts(targets))
+        makes_hu = any(one.in_hounsfield_units for one in made)
+        taken = tuple(ScaledContrast(one, slices.source_scale(one, makes_hu)) for one in parse_contrasts(sources))
+        cupping = slices.cupping and any(one.scale is IntensityScale.CT_FULL for one in taken)
+        return Description(taken, made, self.architecture, replace(slices.geometry, cupping=cupping))
 
     @property
     def _slices(self) -> "_Slices":
@@ -115,6 +113,8 @@ class _Slices(Preprocessing):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.calibration != CALIBRATION:
+            raise ValueError("slices.calibration follows from the release, and cannot be set")
         allowed = {"ct_scale": CT_SOURCE_SCALES, "ct_target_scale": CT_TARGET_SCALES, "mr_scale": MR_SCALES}
         for name, scales in allowed.items():
             require_one_of(f"slices.{name}", getattr(self, name), scales)
@@ -123,9 +123,16 @@ class _Slices(Preprocessing):
     def geometry(self) -> Preprocessing:
         return Preprocessing(**{name: getattr(self, name) for name in asdict(Preprocessing())})
 
+    def source_scale(self, source: Contrast, makes_hu: bool) -> IntensityScale:
+        """The brain window cannot give Hounsfield units, and a cone-beam CT's brain may lie outside it."""
+        if not source.is_ct:
+            return IntensityScale(self.mr_scale)
+        if makes_hu:
+            return IntensityScale.CT_HU
+        return IntensityScale.CT_FULL if "cbct" in source else IntensityScale(self.ct_scale)
 
-def _scaled(contrasts: str, ct_scale: str, mr_scale: str) -> tuple[ScaledContrast, ...]:
-    return tuple(ScaledContrast(one, ct_scale if one.is_ct else mr_scale) for one in parse_contrasts(contrasts))
+    def target_scale(self, target: Contrast) -> IntensityScale:
+        return IntensityScale(self.ct_target_scale if target.is_ct else self.mr_scale)
 
 
 def require_one_of(setting: str, value: object, allowed: Collection[str]) -> None:

@@ -1,7 +1,8 @@
 """`train`: from datasets, or a cache, to a model."""
 
 import logging
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,23 +10,23 @@ from typing import Any
 import torch
 
 from mrsynth.core.devices import choose_device
-from mrsynth.core.errors import MRSynthError
+from mrsynth.core.errors import Hint, MRSynthError
+from mrsynth.core.notices import allowed_codes
 from mrsynth.core.progress import Progress, part, silent
 from mrsynth.datasets.pairing import MAX_DAYS
+from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION
 from mrsynth.models.catalogue import RUN_MODEL, is_finished
-from mrsynth.outputs import as_path, check_folder, claimed_folder
+from mrsynth.outputs import check_folder, claimed_folder
+from mrsynth.training.config import Paths, configure
 from mrsynth.training.loop.loop import run_loop
 from mrsynth.training.loop.stepper import Speed
 from mrsynth.training.objectives.methods import build_weightless
-from mrsynth.training.prepare import Paths, as_paths, plan_of
+from mrsynth.training.prepare import survey
 from mrsynth.training.processes import Processes, joined
 from mrsynth.training.recipe import DEFAULT_RECIPE
-from mrsynth.training.request import Request
 from mrsynth.training.run import journal
-from mrsynth.training.run.folders import RUN
 from mrsynth.training.run.page import write_folds_page
-from mrsynth.training.run.setup import RunSetup
-from mrsynth.training.run.starting import Starter, log_splits
+from mrsynth.training.run.setup import Run, set_up
 from mrsynth.training.run.tensorboard import require_tensorboard
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,9 @@ def train(
     folds: int | None = None,
     start_from: str | Path | None = None,
     patterns: Mapping[str, str] | None = None,
+    layout: str | None = None,
     max_days: int = MAX_DAYS,
+    allow: str | Iterable[str] = (),
     force: bool = False,
     device: str = "auto",
     mixed_precision: bool = True,
@@ -61,66 +64,91 @@ def train(
         output: The run's folder.
         source, target: Contrasts, several joined by +. By default those of the cache or of `start_from`, or ct and t2.
         recipe: A bundled recipe's name, a TOML file, or an earlier run to repeat. A run also supplies the defaults of
-            `source`, `target`, `seed`, `folds`, `start_from` and `force`.
+            `source`, `target`, `seed`, `folds`, `start_from` and `allow`.
         changes: Settings of the recipe by dotted name, as {"options.learning_rate": 1e-3}.
         iterations: The run's length, in place of the recipe's.
         seed: Decides the first weights and every random draw; 0 by default. It does not change the splits.
         folds: Cross-validate: train this many models, each with another share of the patients left out.
         start_from: A model to fine-tune.
         patterns: Regular expressions for scans' names, by contrast.
+        layout: How the scans' paths are made, such as "{subject}_{visit}/{contrast}".
         max_days: The most days between the scans of a pair.
-        force: Keep pairs whose anatomy does not match after registration.
+        allow: The codes of checks to pass, such as "other-anatomy". The model's card says that they failed.
+        force: Pass every check.
         device: "auto", "cpu", "cuda" or "mps".
         mixed_precision: Compute in bfloat16 where the device has instructions for it.
         graph: Replay the steps as a CUDA graph.
         compile: Use torch.compile where it works.
         tensorboard: Also write the curves and samples for TensorBoard.
         overwrite: Replace a run that was started otherwise, or write into a folder that is no run.
-        progress: Hears how far the work is.
+        progress: Hears how far the work is. By default, a notebook shows it.
 
     Returns:
         The model's file; with folds, the run's folder. `compare` takes either.
     """
-    changes = {**(changes or {}), **({} if iterations is None else {"iterations": iterations})}
-    run, paths = as_path(output, "output"), as_paths(datasets)
-    choices = (source, target, recipe, changes, seed, folds, start_from, patterns or {}, max_days, force)
-    request = Request(paths, run, *choices).with_recorded_defaults()
-    plan = plan_of(request)
-    build_weightless(plan.recipe, plan.description)  # refuses a faulty recipe before any work
+    if iterations is not None:
+        changes = {**(changes or {}), "iterations": iterations}
+    config = configure(
+        datasets,
+        output,
+        source=source,
+        target=target,
+        recipe=recipe,
+        changes=changes,
+        seed=seed,
+        folds=folds,
+        start_from=start_from,
+        patterns=patterns,
+        layout=layout,
+        max_days=max_days,
+        allow=allowed_codes(allow, force),
+    )
+    build_weightless(config.recipe, config.description)  # refuses a faulty recipe before any work
     if tensorboard:
         require_tensorboard()
+    folder = config.output
     with joined(choose_device(device)) as processes, ExitStack() as stack:
-        setups = []
+        runs = []
         if processes.first:
-            check_folder(run, RUN, inputs=paths, overwrite=overwrite)
+            check_folder(folder, journal.RUN, inputs=config.datasets, overwrite=overwrite)
             # A dataset that is refused should leave no new folder behind.
-            pairing = None if run.exists() or plan.given_cache else plan.survey()
-            stack.enter_context(claimed_folder(run, RUN, inputs=paths, overwrite=overwrite))
-            progress = journal.with_status(run, progress)
-            setups = Starter(request, processes.count, processes.device_name, progress, pairing).setups(plan, overwrite)
-        _run_all(setups, processes, Speed(mixed_precision, graph, compile), tensorboard, progress)
+            pairing = None if folder.exists() or config.given_cache else survey(config)
+            stack.enter_context(claimed_folder(folder, journal.RUN, inputs=config.datasets, overwrite=overwrite))
+            progress = journal.with_status(folder, progress)
+            runs = set_up(config, pairing, processes, progress, overwrite)
+        _train_all(runs, processes, Speed(mixed_precision, graph, compile), tensorboard, progress)
         progress(1, "Finished")
-    return run if request.folds else run / RUN_MODEL
+    return folder if config.folds else folder / RUN_MODEL
 
 
-def _run_all(setups: list[RunSetup], processes: Processes, speed: Speed, tensorboard: bool, progress: Progress) -> None:
-    """Only the first process comes with `setups`."""
-    setups, finished = processes.from_first((setups, [is_finished(setup.run) for setup in setups]))
-    for index, setup in enumerate(setups):
-        title = f"Fold {index + 1} of {len(setups)}: " if setups[1:] else ""
+def _train_all(runs: list[Run], processes: Processes, speed: Speed, tensorboard: bool, progress: Progress) -> None:
+    """Only the first process comes with `runs`."""
+    runs, finished = processes.from_first((runs, [is_finished(run.folder) for run in runs]))
+    writes_folds = processes.first and len(runs) > 1
+    if writes_folds:
+        write_folds_page(runs)
+    for index, run in enumerate(runs):
+        title = f"Fold {index + 1} of {len(runs)}: " if len(runs) > 1 else ""
         if processes.first:
-            log.info("%s%s", title, f"{setup.run} has finished." if finished[index] else f"Training in {setup.run}.")
-            log_splits(setup)
+            log.info("%s%s", title, f"{run.folder} has finished." if finished[index] else f"Training in {run.folder}.")
+            _log_splits(run)
         if not finished[index]:
-            own = part(progress, index / len(setups), (index + 1) / len(setups))
-            if processes.first and title:
-                write_folds_page(setups)
+            own = part(progress, index / len(runs), (index + 1) / len(runs))
             try:
-                run_loop(setup, processes, speed, tensorboard, _titled(own, title))
+                run_loop(run, processes, speed, tensorboard, _titled(own, title))
             except torch.OutOfMemoryError as error:
                 raise MRSynthError("The GPU's memory is full. Train into a new folder with a smaller batch.") from error
-    if processes.first and setups[1:]:
-        write_folds_page(setups)
+        if writes_folds:
+            (run.folder / journal.CHECKPOINT).unlink(missing_ok=True)  # a finished fold never resumes
+            write_folds_page(runs)
+
+
+def _log_splits(run: Run) -> None:
+    counts = Counter(run.splits.values())
+    log.info("Patients: %d train, %d validate, %d are kept back.", counts[TRAIN], counts[VALIDATION], counts[TEST])
+    if run.config.recipe.test_share and counts[VALIDATION] and not counts[TEST]:
+        hint = Hint("folds", "test on every patient in turn", min(5, len(run.splits)))
+        log.warning("No patient is kept back to test the model on.", extra={"hint": hint})
 
 
 def _titled(progress: Progress, title: str) -> Progress:

@@ -49,7 +49,7 @@ def test_identity_follows_weights_and_preprocessing_but_not_the_card(path):
         (lambda path: path.write_bytes(path.read_bytes()[:-4] + b"\x01\x02\x03\x04"), "checksum"),
         (lambda path: torch.save({"weight": torch.ones(3)}, path), "not an MRSynthesis model"),
         (lambda path: safetensors.torch.save_file({"weight": torch.ones(3)}, path), "not an MRSynthesis model"),
-        (lambda path: rewrite_header(path, lambda fields: fields.update(format=3)), "newer"),
+        (lambda path: rewrite_header(path, lambda fields: fields.update(format=4)), "newer"),
         (lambda path: rewrite_header(path, lambda fields: fields["preprocessing"].update(pixel_mm=0)), "damaged"),
     ],
 )
@@ -127,6 +127,20 @@ def test_adding_a_model_never_replaces_or_hides_another(path, tmp_path):
 
     assert names == ["modèle 1", "modèle 1", "modèle 1-2"]
     assert add_model(identity_model(tmp_path / "ct-t2.safetensors", pixel_mm=3.0)).name == "ct-t2-2"
+
+
+def test_a_bundled_name_hides_none_of_the_users_models(tmp_path, user_models, monkeypatch, caplog):
+    bundled = find_model("ct-t2")
+    own = identity_model(user_models / "ct-t2.safetensors")
+
+    listed = {model.name: model.path for model in list_models()}
+    assert (listed["ct-t2"], listed["bundled-ct-t2"]) == (own, bundled.path)
+    assert find_model("ct-t2").path == own and "bundled-ct-t2" in caplog.text
+
+    run = identity_model(tmp_path / "ct-t2/model.safetensors")
+    monkeypatch.chdir(tmp_path)
+    assert find_model("ct-t2").path.resolve() == run.resolve()
+    assert find_model("bundled-ct-t2").path == find_model().path == bundled.path
 
 
 def test_a_damaged_file_in_the_users_folder_does_not_hide_the_rest(path, user_models, caplog):

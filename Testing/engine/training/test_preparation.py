@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from mrsynth.cli import main
 from mrsynth.core.devices import CPU
 from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import find_model
-from mrsynth.training.data import preparation as stacks
+from mrsynth.training.data import preparation
 from mrsynth.training.data.batches import Feeder, Pool
 from mrsynth.training.data.cache import Stack
 from mrsynth.training.objectives.methods import build_weightless
@@ -111,12 +112,50 @@ def test_pairs_are_registered_and_bad_cases_named(tmp_path, caplog):
     assert np.abs(aligned[:, 0] - moved[:, 0]).mean() < 0.03
     forced = mrsynth.prepare(data / "stranger", tmp_path / "forced", recipe="mrgan", changes=changes, force=True)
     assert "1 paired" in forced.summary()
+    assert [warning[:7] for warning in stacks_in(tmp_path / "forced")[0].warnings] == ["Forced:"]
+
+
+def test_a_file_that_cannot_be_opened_costs_only_its_case(tmp_path, monkeypatch, caplog):
+    data, opened = write_dataset(tmp_path / "data", "ab", ("ct", "t2")), Path.open
+
+    def refusing(path, *arguments, **options):
+        if path == data / "a/t2.nii.gz":
+            raise PermissionError(13, "Permission denied", str(path))
+        return opened(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", refusing)
+    pairing = mrsynth.prepare(data, tmp_path / "cache", changes=SMALL["unet"])
+
+    assert [stack.subject for stack in stacks_in(tmp_path / "cache")] == ["b"]
+    assert "Permission denied" in caplog.text and "1 paired" in pairing.summary()
+
+
+def test_single_slices_on_one_grid_train_as_they_lie_and_the_card_says_so(tmp_path):
+    data = write_dataset(tmp_path / "data", "ab", ("ct", "t2"), shape=(1, 72, 60))
+    shifted = sitk.ReadImage(data / "b/t2.nii.gz")
+    shifted.SetOrigin(np.add(shifted.GetOrigin(), (9, 0, 0)))
+    sitk.WriteImage(shifted, data / "b/t2.nii.gz")
+    changes = SMALL["unet"] | {"registration": "rigid"}
+
+    model = mrsynth.train(data, tmp_path / "run", changes=changes, iterations=1, device="cpu")
+
+    assert re.search("of 1 patient.* Of 1 pair: Too thin", find_model(model).description.card.training_data)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "scale"),
+    [("cbct", "ct", "ct-hu"), ("ncct", "cect", "ct-hu"), ("cbct", "t2", "ct-full"), ("ct", "t2", "ct-centred")],
+)
+def test_a_ct_source_is_taken_whole_where_the_brain_window_would_not_do(source, target, scale):
+    model = load_recipe("unet").describe(source, target)
+
+    assert (model.sources[0].scale, model.preprocessing.cupping) == (scale, scale == "ct-full")
 
 
 def test_preparation_resumes_and_follows_an_edited_table(tmp_path, monkeypatch, capsys):
     data, cache, sliced = write_dataset(tmp_path / "data", "abc"), tmp_path / "cache", []
     arguments = ["-o", str(cache), *small_arguments("mrgan")[4:], "--recipe=mrgan"]
-    slice_case = stacks.CaseSlicer.parts
+    slice_case = preparation.CaseSlicer.parts
 
     def interrupted_once(slicer):
         sliced.append(slicer.case.name)
@@ -124,7 +163,7 @@ def test_preparation_resumes_and_follows_an_edited_table(tmp_path, monkeypatch, 
             raise KeyboardInterrupt
         return slice_case(slicer)
 
-    monkeypatch.setattr(stacks.CaseSlicer, "parts", interrupted_once)
+    monkeypatch.setattr(preparation.CaseSlicer, "parts", interrupted_once)
     assert main(["prepare", str(data), *arguments, "--dry-run"]) == 0
     assert "3 paired" in capsys.readouterr().out and not sliced
     assert [main(["prepare", str(data), *arguments]) for _ in range(3)] == [130, 0, 0]
@@ -136,6 +175,9 @@ def test_preparation_resumes_and_follows_an_edited_table(tmp_path, monkeypatch, 
     assert main(["prepare", str(data), *arguments]) == 1
     assert "has been edited" in capsys.readouterr().err
     assert (cache / "manifest.csv").read_bytes() == edited
+    assert main(["prepare", str(data), *arguments, "--overwrite"]) == 0
+    assert main(["prepare", str(write_dataset(data, "abcd")), *arguments]) == 0
+    assert "4 paired" in capsys.readouterr().out and len(list(cache.glob("*.csv"))) == 1
 
 
 @pytest.mark.parametrize(("scale", "levels"), [("simple-8bit", (3, 6)), ("adaptive-8bit", (200, 256))])

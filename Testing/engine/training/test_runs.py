@@ -1,5 +1,6 @@
 """What surrounds training: a run's folder, its record, its folds, its page, and whom its model has seen."""
 
+import html
 import re
 import shlex
 import shutil
@@ -7,6 +8,7 @@ import sys
 
 import pytest
 import SimpleITK as sitk
+import torch
 
 import mrsynth
 from mrsynth.cli import main
@@ -15,10 +17,12 @@ from mrsynth.datasets.find import find_cases
 from mrsynth.models.catalogue import find_model, fold_models
 from mrsynth.models.editing import edit_card
 from mrsynth.models.patients import split_in_model
+from mrsynth.models.storage import load_generator
+from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.training import recipe as recipes
 from mrsynth.training.loop.measuring import Measurement
+from mrsynth.training.record import read_record
 from mrsynth.training.run import journal
-from mrsynth.training.run.record import read_record
 from Testing.support.models import identity_model
 from Testing.support.training_data import SMALL, write_dataset
 
@@ -50,6 +54,11 @@ def train(data, run, changes=None, **options):
     return mrsynth.train(data, run, changes=SMALL[RECIPE] | (changes or {}), **options)
 
 
+def page_text(path):
+    """Without the pictures, whose base64 spells any short name sooner or later."""
+    return re.sub(r"(base64,|sha256-)[\w+/=]+", "", path.read_text("utf-8"))
+
+
 def stopping(run, step):
     return lambda _, now: (run / "stop").touch() if now.startswith(step) else None
 
@@ -70,6 +79,8 @@ def test_folds_leave_each_patient_out_once_share_a_cache_and_resume(dataset, tmp
     copies = [find_model(shutil.copy(path, tmp_path / f"{path.parent.name}.safetensors")) for path in fold_models(run)]
     for case in find_cases([dataset], "t1", "t2"):
         assert sorted(split_in_model(model, case) for model in copies) == ["test", "train"]
+    assert not list(run.rglob(journal.CHECKPOINT))
+    assert not any(name[:3] in page_text(page) for page in run.rglob("report.html") for name in SUBJECTS)
     assert list(run.rglob("cache.json")) == [run / "cache/cache.json"]
     assert (run / "report.html").read_text("utf-8").count("On 2 test patients") == 2
     with pytest.raises(MRSynthError, match="a model for each fold"):
@@ -157,7 +168,7 @@ def test_neither_a_run_nor_a_cache_goes_among_the_users_files(dataset, tmp_path)
             train(table, tmp_path, overwrite=overwrite)
         with pytest.raises(MRSynthError, match="is also an input"):
             mrsynth.prepare(dataset, dataset, source="t1", overwrite=overwrite)
-    with pytest.raises(MRSynthError, match="is not an earlier run"):
+    with pytest.raises(MRSynthError, match="already holds"):
         train(dataset, tmp_path)
     with pytest.raises(MRSynthError, match="no usable"):
         train(dataset, tmp_path / "run", source="pd", target="dwi")
@@ -179,8 +190,8 @@ def test_the_page_follows_the_run_and_needs_no_other_file(cache, tmp_path):
     assert "Finished after 11" in page and '"refresh"' not in page
     assert re.findall(r'(?:src|href)="(\w+)', page) == ["data", "data"]
     assert [len(points.split()) for points in re.findall('points="(.*?)"', page)] == [2, 2, 11, 11, 11]
-    assert find_model(tmp_path).description.card.accuracy in page
-    assert "Roe &amp; " in page and "<Co>" not in page and "options.voxel_weight" in page
+    assert html.escape(find_model(tmp_path).description.card.accuracy) in page and "options.voxel_weight" in page
+    assert not any(word in page_text(tmp_path / "report.html") for word in ("Doe", "Roe", cache.name, tmp_path.name))
 
 
 def test_fine_tuning_ends_beside_its_parent(dataset, tmp_path, tmp_path_factory, monkeypatch, caplog):
@@ -197,6 +208,82 @@ def test_fine_tuning_ends_beside_its_parent(dataset, tmp_path, tmp_path_factory,
         assert float(after) == pytest.approx(float(before), rel=0.02, abs=0.1)
     assert all(
         "efore and after fine-tuning" in text for text in (caplog.text, (tmp_path / "report.html").read_text("utf-8"))
+    )
+
+
+def test_fine_tuning_that_does_harm_keeps_the_first_weights_and_says_so(dataset, tmp_path, caplog):
+    small = SMALL["unet"] | {"options.learning_rate": 2e-2}
+    others = write_dataset(tmp_path / "others", "ab", ("t1", "t2"), shape=(5, 72, 60))
+    parent = mrsynth.train(others, tmp_path / "first", source="t1", changes=small, iterations=30, device="cpu")
+    options = {"start_from": parent, "changes": small | {"fine_tune_rate": 100}, "iterations": 3, "device": "cpu"}
+    with pytest.raises(journal.Stopped):
+        mrsynth.train(dataset, tmp_path / "run", progress=stopping(tmp_path / "run", "Iteration 1 "), **options)
+
+    child = find_model(mrsynth.train(dataset, tmp_path / "run", **options))
+
+    before, after = journal.read_rows(tmp_path / "run/validation.csv")
+    assert before["iteration"] == 0 and after["mae"] > before["mae"]
+    torch.testing.assert_close(load_generator(child).state_dict(), load_generator(find_model(parent)).state_dict())
+    for text in (caplog.text, child.description.card.known_failures, page_text(tmp_path / "run/report.html")):
+        assert f"made validation worse or no better: the MAE was {before['mae']:.2f}" in text
+    assert "unchanged weights" in child.description.card.summary
+
+
+@pytest.mark.parametrize(("drawn", "words"), [(True, "Invented lesions were"), (False, "No lesions were")])
+def test_the_card_says_whether_lesions_were_drawn(dataset, tmp_path, drawn, words):
+    changes = SMALL["unet"] | ({} if drawn else {"options.drawn_lesions": False})
+
+    model = mrsynth.train(dataset, tmp_path, source="t1", changes=changes, iterations=1, device="cpu")
+
+    assert words in find_model(model).description.card.training_data
+
+
+def test_a_shared_copy_knows_no_patient(dataset, cache, tmp_path):
+    model, copy = find_model(train(cache, tmp_path / "run")), tmp_path / "copy.safetensors"
+    before = model.path.read_bytes()
+
+    assert [main(["models", str(model.path), "--share", str(copy), "--terms", "Ours."]) for _ in range(2)] == [0, 1]
+
+    shared, (seen,) = find_model(copy), model.description.patients
+    assert not any(word.encode() in copy.read_bytes() for word in (seen.salt, *seen.digests["train"]))
+    assert {split_in_model(shared, case) for case in find_cases([dataset], "t1", "t2")} == {""}
+    assert (shared.identity, shared.description.card.terms) == (model.identity, "Ours.")
+    assert load_generator(shared) and model.path.read_bytes() == before
+
+
+def test_a_run_may_take_the_name_of_the_model_that_it_starts_from(dataset, tmp_path, user_models, monkeypatch):
+    parent = find_model(identity_model(user_models / "own.safetensors", "t1", pixel_mm=7.0, size=32))
+    monkeypatch.chdir(tmp_path)
+    options = {"start_from": "own", "changes": SMALL["unet"], "iterations": 3, "device": "cpu"}
+    with pytest.raises(journal.Stopped):
+        mrsynth.train(dataset, "own", progress=stopping(tmp_path / "own", "Iteration 1 "), **options)
+
+    assert parent.identity in find_model(mrsynth.train(dataset, "own", **options)).description.card.summary
+
+
+def test_a_notebook_shows_the_progress(cache, tmp_path, monkeypatch, capsys):
+    train(cache, tmp_path / "script")
+    assert not capsys.readouterr().out
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+
+    train(cache, tmp_path / "notebook")
+
+    shown = capsys.readouterr().out
+    assert "Iteration 1 of 3" in shown and "100% Finished" in shown
+
+
+def test_a_runs_mae_is_on_the_scale_of_evaluate(tmp_path):
+    data = write_dataset(tmp_path / "data", "abc", ("t1", "t2"))
+    parent = identity_model(tmp_path / "parent.safetensors", "t1", pixel_mm=3.2, size=80)
+    changes = SMALL["unet"] | {"fine_tune_rate": 0, "batch": 1}
+
+    model = mrsynth.train(data, tmp_path / "run", start_from=parent, changes=changes, iterations=1, device="cpu")
+
+    (subject,) = (name for name, split in read_record(tmp_path / "run").subjects.items() if split == "validation")
+    synthetic = Synthesizer(model, "cpu")(sitk.ReadImage(data / subject / "t1.nii.gz")).image
+    scores = mrsynth.evaluate(synthetic, data / subject / "t2.nii.gz", alignment="aligned", force=True)
+    assert journal.read_rows(tmp_path / "run/validation.csv")[0]["mae"] == pytest.approx(
+        scores.figures["head"].mae, rel=0.15
     )
 
 

@@ -25,9 +25,8 @@ from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.testing.phantom import TISSUES
 from mrsynth.training.data.batches import Feeder
 from mrsynth.training.loop.measuring import Measurement
+from mrsynth.training.record import read_record
 from mrsynth.training.run import journal
-from mrsynth.training.run.folders import RUN
-from mrsynth.training.run.record import read_record
 from mrsynth.training.simulation.levels import LEVELS
 from Testing.support.label_phantom import label_phantom
 from Testing.support.models import identity_model, phantom_image
@@ -146,7 +145,8 @@ def test_what_a_run_leaves(dataset, tmp_path, capsys):
     best = min(scores, key=lambda row: row["mae"])
     assert f"{best['iteration']:.0f} iterations" in model.card.summary
     assert f"MAE {best['mae']:.1f}" in model.card.accuracy
-    assert "Inserted spheres" in model.card.lesions
+    assert "Inserted spheres" in model.card.lesions and "of 1 real scans" in model.card.lesions
+    assert "No lesions were drawn" in model.card.training_data
     assert model.has_reverse and model.statistics["size_mm"][0] == pytest.approx(170, abs=20)
     assert reverse.direction == "T2 to CT" and "not Hounsfield" in reverse.card.summary
     ct = Synthesizer(run / "reverse.safetensors", "cpu")(phantom_image("t2")).image
@@ -250,17 +250,17 @@ def test_an_old_run_refuses_changes(quick, dataset, tmp_path):
     with pytest.raises(MRSynthError, match="another dataset"):
         train(data, run)
     assert (run / "manifest.csv").read_bytes() == table
-    with claimed_folder(run, RUN), pytest.raises(MRSynthError, match="Another process"):
+    with claimed_folder(run, journal.RUN), pytest.raises(MRSynthError, match="Another process"):
         train(dataset, run)
     broken = shutil.copytree(run, tmp_path / "broken", ignore=shutil.ignore_patterns("model.*"))
     (broken / "checkpoint.safetensors").write_bytes(b"cut short")
     with pytest.raises(MRSynthError, match="damaged"):
         train(dataset, broken)
-    (run / "run.json").write_text(json.dumps({"format": 4}))
+    (run / "run.json").write_text(json.dumps({"format": 5}))
     with pytest.raises(MRSynthError, match="newer"):
         train(dataset, run)
     (run / "run.json").unlink()
-    with pytest.raises(MRSynthError, match="is not an earlier run"):
+    with pytest.raises(MRSynthError, match="already holds"):
         train(dataset, run)
     assert (run / "model.safetensors").read_bytes() == model
 
@@ -285,7 +285,7 @@ def test_several_sources_and_targets_train_and_a_child_keeps_the_targets_that_it
 
     assert (parent.description.direction, child.description.direction) == ("T1 + T2 to FLAIR + CT", "T1 + T2 to CT")
     (scores,) = journal.read_rows(tmp_path / "run/validation.csv")
-    assert scores["mae"] == pytest.approx((scores["mae_flair"] + scores["mae_ct_hu"] * 255 / 4000) / 2)
+    assert scores["mae"] == pytest.approx((scores["mae_flair"] + scores["mae_ct_hu"]) / 2)
     assert re.search(r"FLAIR on 1 validation patient.* CT on 1 .*MAE [\d.]+ HU", parent.description.card.accuracy)
     t1, t2 = phantom_image("t1"), phantom_image("t2")
     before, after = (
@@ -325,8 +325,9 @@ def test_runs_that_cannot_work_are_refused(dataset, tmp_path):
         train(tmp_path / "nowhere", tmp_path / "a")
     assert not (tmp_path / "a").exists()
     lone = write_dataset(write_dataset(tmp_path / "lone", "a", ["ct"]), "b", ["t2"])
-    with pytest.raises(MRSynthError, match="use --recipe mrgan-unpaired"):
+    with pytest.raises(MRSynthError, match="needs a patient in the train split") as refusal:
         train(lone, tmp_path / "a", "mrgan")
+    assert refusal.value.hint.value == "mrgan-unpaired"
     assert "no paired patient" in find_model(train(lone, tmp_path / "a", "mrgan-unpaired")).description.card.accuracy
 
 

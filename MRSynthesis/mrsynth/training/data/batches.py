@@ -49,6 +49,11 @@ class Pool:
         return len({stack.subject for stack in self.stacks})
 
     @property
+    def subjects(self) -> np.ndarray:
+        """Whose each of `rows` is."""
+        return np.repeat([stack.subject for stack in self.stacks], [len(stack.usable) for stack in self.stacks])
+
+    @property
     def row_count(self) -> int:
         return int(self._starts[-1])
 

@@ -1,28 +1,32 @@
 """The slice cache's layout. Its arrays are plain .npy files, so training from it needs no imaging library.
 
-cache.json          format, sources and targets
+cache.json          format, sources and targets, and a hash of the table as it was written
 manifest.csv        the pairing table
 index-<key>.json    the stacks that one way of slicing gave
-stacks/<key>/       one case's arrays; the key hashes its scans and the way of slicing
+stacks/<key>/       one case's arrays; the key hashes its scans, the way of slicing and the release
 """
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mrsynth import __version__
 from mrsynth.core.errors import MRSynthError
-from mrsynth.models.description import Preprocessing, ScaledContrast
+from mrsynth.core.notices import ALL
+from mrsynth.core.scales import IntensityScale
+from mrsynth.models.description import CALIBRATION, Preprocessing, ScaledContrast
+from mrsynth.outputs import Folder
 from mrsynth.outputs.atomic import write_text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SLICING_VERSION = (1, "0.1.0")  # part of every key: changing it makes every cache prepare again
-CALIBRATION = 2  # part of each case's key: raise it when scans are scaled otherwise, and new runs prepare them again
 MARKER, MANIFEST, STACKS = "cache.json", "manifest.csv", "stacks"
 HEAD, LABELS = "head", "labels"
+CACHE = Folder("cache", (MARKER, MANIFEST, STACKS, "index-*.json"), lambda folder: bool(cache_contrasts(folder)))
 
 
 def key_of(*parts: object) -> str:
@@ -41,7 +45,7 @@ class Slicing:
     simulated: bool = False  # MR scans give the tissue maps that a CT is drawn from
     unpaired: bool = False  # lone scans are wanted too
     label_maps: bool = False  # and so are label maps, to simulate from
-    force: bool = False  # scans whose anatomy does not match are still paired
+    allow: tuple[str, ...] = ()  # the faults with which scans are still paired
 
     @property
     def source_contrasts(self) -> tuple[str, ...]:
@@ -52,9 +56,9 @@ class Slicing:
         return tuple(one.contrast for one in self.targets)
 
     @property
-    def scales(self) -> dict[str, str]:
+    def scales(self) -> dict[str, IntensityScale]:
         """The intensity scale of each contrast that is sliced."""
-        simulated_from = dict.fromkeys(("t1", "t2"), "mr-median") if self.simulated else {}
+        simulated_from = dict.fromkeys(("t1", "t2"), IntensityScale.MR_MEDIAN) if self.simulated else {}
         return simulated_from | {one.contrast: one.scale for one in self.sources + self.targets}
 
     @property
@@ -71,14 +75,18 @@ class Slicing:
     @property
     def extras(self) -> tuple[str, ...]:
         """What a simulating recipe uses where a subject has it: a real CT to validate on, and a label map."""
-        return self.source_contrasts * self.simulated + (LABELS,) * self.label_maps
+        if not self.simulated:
+            return ()
+        return (*self.source_contrasts, LABELS) if self.label_maps else self.source_contrasts
 
     @property
     def key(self) -> str:
         """Caches are found by this. So it spells out what it hashes, and a later setting counts only when it is on."""
         geometry = {name: getattr(self.preprocessing, name) for name in ("pixel_mm", "size", "slab_mm", "neighbours")}
         fields: dict[str, Any] = {name: getattr(self, name) for name in ("registration", "simulated", "unpaired")}
-        fields |= {name: True for name in ("label_maps", "force") if getattr(self, name)}
+        later = {"label_maps": self.label_maps, "force": ALL in self.allow, "allow": sorted({*self.allow} - {ALL})}
+        later["cupping"] = self.preprocessing.cupping
+        fields |= {name: value for name, value in later.items() if value}
         fields["preprocessing"] = geometry | {"mirror": self.preprocessing.mirror}
         for name, side in (("source", self.sources), ("target", self.targets)):
             fields[name] = "+".join(one.contrast for one in side)
@@ -98,6 +106,7 @@ class Stack:
     measures: dict[str, float]  # of the source scans, for the model's statistics
     source_scan: list[str]  # the first one's path and DICOM series, for the lesion test
     site: str = ""  # the dataset, or the part of it, that the subject comes from
+    warnings: list[str] = field(default_factory=list)  # of its alignment; they name no patient
 
     def has(self, *channels: str) -> bool:
         return {*channels} <= {*self.channels}
@@ -112,7 +121,18 @@ class Prepared:
     stacks: list[Stack]
     splits: dict[str, str]  # by subject; empty where the dataset does not say
     contents: dict[str, list[str]]  # by subject: the digests of the scans' files and of their voxels
-    calibration: int = CALIBRATION  # that which scaled the slices
+    release: str = __version__  # that made the slices; empty up to 0.3.0
+    calibration: int = CALIBRATION  # that release's
+
+    @property
+    def is_current(self) -> bool:
+        return self.release == __version__
+
+    def holds(self, cases: Sequence[Mapping[str, str]]) -> bool:
+        """Whether these `cases`, each its scans' digests by contrast, are the scans of just these patients."""
+        given = {digest for case in cases for digest in case.values()}
+        own = [set(digests) for digests in self.contents.values()]
+        return given <= set().union(*own) and all(given & digests for digests in own)
 
 
 def cache_contrasts(folder: Path) -> tuple[str, str] | None:
@@ -123,10 +143,21 @@ def cache_contrasts(folder: Path) -> tuple[str, str] | None:
         return fields["source"], fields["target"]
 
 
-def mark_cache(folder: Path, slicing: Slicing) -> None:
-    """Make `folder` a cache whose contrasts are by default those of `slicing`."""
-    source, target = "+".join(slicing.source_contrasts), "+".join(slicing.target_contrasts)
-    write_text(folder / MARKER, json.dumps({"format": FORMAT_VERSION, "source": source, "target": target}))
+def mark_cache(folder: Path, source: str, target: str) -> None:
+    """Make `folder` a cache whose contrasts are by default these, and whose table is the one that it holds now."""
+    fields = {"format": FORMAT_VERSION, "source": source, "target": target, "manifest": _manifest_key(folder)}
+    write_text(folder / MARKER, json.dumps(fields))
+
+
+def table_was_edited(folder: Path) -> bool:
+    """Whether the cache in `folder` holds a pairing table other than the one that was written there."""
+    if not (folder / MANIFEST).exists():
+        return False
+    with _fields(folder / MARKER) as fields:
+        if "manifest" in fields:
+            return fields["manifest"] != _manifest_key(folder)
+    hashes = folder / f".{MANIFEST}.written"  # formats 1 and 2
+    return not (hashes.exists() and _manifest_key(folder).encode() in hashes.read_bytes())
 
 
 def write_index(prepared: Prepared, slicing: Slicing) -> None:
@@ -138,16 +169,24 @@ def write_index(prepared: Prepared, slicing: Slicing) -> None:
 
 def read_index(folder: Path, slicing: Slicing) -> Prepared | None:
     """None unless the cache in `folder` holds all of this `slicing`, for its manifest as that now stands."""
-    if not _index(folder, slicing).is_file():
+    if not (index := find_index(folder, slicing)):
         return None
-    with _fields(_index(folder, slicing)) as fields:
+    with _fields(index) as fields:
         stacks = [Stack(**stack) for stack in fields["stacks"]]
         if fields["manifest"] != _manifest_key(folder) or not all((folder / stack.file).is_file() for stack in stacks):
             return None
         contents = fields.get("contents", {})
         for digest, subject in fields.get("digests", {}).items():  # format 1
             contents.setdefault(subject, []).append(digest)
-        return Prepared(folder, fields["data"], stacks, fields["splits"], contents, fields.get("calibration", 1))
+        made_by = (fields["release"], fields["calibration"]) if fields["format"] >= 3 else ("", 1)
+        return Prepared(folder, fields["data"], stacks, fields["splits"], contents, *made_by)
+
+
+def find_index(folder: Path, slicing: Slicing) -> Path | None:
+    """The index of this `slicing`. Mirroring is part of the key, but changes no slice, so either one serves."""
+    mirrored = replace(slicing.preprocessing, mirror=not slicing.preprocessing.mirror)
+    paths = (_index(folder, slicing), _index(folder, replace(slicing, preprocessing=mirrored)))
+    return next(filter(Path.is_file, paths), None)
 
 
 def _index(folder: Path, slicing: Slicing) -> Path:
@@ -155,7 +194,7 @@ def _index(folder: Path, slicing: Slicing) -> Path:
 
 
 def _manifest_key(folder: Path) -> str:
-    return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest()
+    return hashlib.sha256((folder / MANIFEST).read_bytes()).hexdigest() if (folder / MANIFEST).exists() else ""
 
 
 @contextmanager

@@ -1,38 +1,57 @@
 """From cases to the slice cache. A case that is there already is not read again."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from textwrap import shorten
 
 import SimpleITK as sitk
 
+from mrsynth import __version__
 from mrsynth.calibration import Calibration, calibrate, wrong_contrast
 from mrsynth.core.contrasts import Contrast
-from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.core.errors import Hint, MRSynthError, describe
 from mrsynth.core.identity import content_digest
+from mrsynth.core.notices import FailedCheck
 from mrsynth.core.progress import Progress
 from mrsynth.datasets.pairing import PAIRED, SKIPPED, UNPAIRED
 from mrsynth.datasets.scans import Case
-from mrsynth.registration.align import RegistrationFailed
-from mrsynth.registration.resampling import onto_grid
+from mrsynth.registration.align import RegistrationFailed, TooThin
+from mrsynth.registration.resampling import registered, same_grid
 from mrsynth.synthesis.suitability import describe_sources
-from mrsynth.training.data.cache import CALIBRATION, LABELS, Prepared, Slicing, Stack, key_of
+from mrsynth.training.data.cache import LABELS, Prepared, Slicing, Stack, key_of
 from mrsynth.training.data.slicing import slice_case, slice_label_map
 from mrsynth.training.data.stored_cases import CaseSlices, StoredCase, read_case, store_case
 from mrsynth.volumes.provenance import provenance_of
 
 TOO_SMALL = "No slice shows enough of a head. Check the voxel size."
+UNCHECKED = "Too thin to register, so the scans were taken as they lie on their shared grid."
 
 log = logging.getLogger(__name__)
 
 Outcomes = dict[str, tuple[str, str]]  # by case: its new status, and why
 Group = tuple[str, ...]  # the contrasts that go into one stack; the last gives the grid
+Hashed = tuple[Case, dict[str, str]]  # with the digests of the scans that are used, by contrast
 
 
-def data_key(cases: Sequence[Case], slicing: Slicing) -> str:
+def readable_cases(cases: Sequence[Case], slicing: Slicing) -> tuple[list[Hashed], Outcomes]:
+    """The `cases` that this `slicing` wants, with their digests; and the outcomes of those that cannot be opened."""
+    readable: list[Hashed] = []
+    outcomes: Outcomes = {}
+    for case in cases:
+        try:
+            if digests := {name: case.scans[name].digest for group in _groups(case, slicing) for name in group}:
+                readable.append((case, digests))
+        except (MRSynthError, OSError) as error:
+            outcomes[case.name] = _left_out(case, error)
+    return readable, outcomes
+
+
+def data_key(cases: Sequence[Hashed]) -> str:
     """Changes with the scans' content, their subjects and their splits, but not with where they lie."""
-    return key_of([(case.subject, case.split, _digests(case, slicing)) for case in cases if _digests(case, slicing)])
+    return key_of([(case.subject, case.split, digests) for case, digests in cases])
 
 
 def prepare_cases(
@@ -40,40 +59,49 @@ def prepare_cases(
 ) -> tuple[Prepared, Outcomes]:
     """Slice `cases` into the cache `folder`. One that cannot be used is named and left out, and the rest go on."""
     stacks: list[Stack] = []
-    outcomes: Outcomes = {}
     splits, contents = dict[str, str](), dict[str, list[str]]()
-    wanted = [case for case in cases if _digests(case, slicing)]
-    for number, case in enumerate(wanted):
+    warned = defaultdict[str, list[str]](list)
+    wanted, outcomes = readable_cases(cases, slicing)
+    for number, (case, digests) in enumerate(wanted):
         progress(number / len(wanted), f"Preparing case {number + 1} of {len(wanted)}")
-        stored = _stored(case, folder, slicing, outcomes)
+        stored = _stored(case, key_of(slicing.key, __version__, digests), folder, slicing, outcomes)
         if stored and stored.stacks:
             source = case.scans.get(slicing.sources[0].contrast)
             source_scan = [str(source.path.absolute()), source.series] if source else []
             site = key_of(str(next(iter(case.scans.values())).site))
             stacks += [replace(stack, source_scan=source_scan, site=site) for stack in stored.stacks]
             splits[case.subject] = case.split
-            contents.setdefault(case.subject, []).extend([*_digests(case, slicing).values(), *stored.contents])
-    return Prepared(folder, data_key(cases, slicing), stacks, splits, contents), outcomes
+            contents.setdefault(case.subject, []).extend([*digests.values(), *stored.contents])
+            for warning in {warning for stack in stored.stacks for warning in stack.warnings}:
+                warned[warning].append(case.name)
+    for warning, names in warned.items():
+        log.warning("%s: %s", shorten(", ".join(names), 200), warning)
+    return Prepared(folder, data_key(wanted), stacks, splits, contents), outcomes
 
 
-def _stored(case: Case, folder: Path, slicing: Slicing, outcomes: Outcomes) -> StoredCase | None:
+def _stored(case: Case, key: str, folder: Path, slicing: Slicing, outcomes: Outcomes) -> StoredCase | None:
     """The case from the cache, where it is put first if need be. What went wrong is noted in `outcomes`."""
-    key = key_of(slicing.key, CALIBRATION, _digests(case, slicing))
     if not (stored := read_case(folder, key, case.subject)):
         slicer = CaseSlicer(case, slicing)
         try:
             parts = slicer.parts()
         except (MRSynthError, OSError) as error:
-            outcomes[case.name] = (SKIPPED, describe(error))
-            log.warning("%s is left out: %s", case.name, describe(error))
+            outcomes[case.name] = _left_out(case, error)
             return None
-        store_case(folder, key, parts, slicer.problem, slicer.contents)
+        store_case(folder, key, parts, slicer.problem, slicer.contents, slicer.faults)
         stored = read_case(folder, key, case.subject)
     if stored and stored.problem:
         paired = any(stack.has(*slicing.paired_contrasts) for stack in stored.stacks)
         outcomes[case.name] = (PAIRED if paired else UNPAIRED, stored.problem)
-        log.warning("%s is not used %s: %s.", case.name, "in full" if paired else "as a pair", stored.problem)
+        hint = Hint("allow", "keep the pair", stored.faults) if stored.faults else None
+        use = "in full" if paired else "as a pair"
+        log.warning("%s is not used %s: %s.", case.name, use, stored.problem, extra={"hint": hint})
     return stored
+
+
+def _left_out(case: Case, error: Exception) -> tuple[str, str]:
+    log.warning("%s is left out: %s", case.name, describe(error))
+    return SKIPPED, describe(error)
 
 
 def _groups(case: Case, slicing: Slicing) -> list[Group]:
@@ -91,16 +119,13 @@ def _lone(case: Case, slicing: Slicing) -> list[Group]:
     return [(name,) for name in slicing.paired_contrasts if slicing.unpaired and case.has(name)]
 
 
-def _digests(case: Case, slicing: Slicing) -> dict[str, str]:
-    return {contrast: case.scans[contrast].digest for group in _groups(case, slicing) for contrast in group}
-
-
 class CaseSlicer:
     """Reads, registers and slices one `case`, as the `slicing` asks. Each scan is read once."""
 
     def __init__(self, case: Case, slicing: Slicing) -> None:
         self.case, self.slicing = case, slicing
         self.problem = ""  # why some scans are not used
+        self.faults: Sequence[str] = ()  # the codes behind that, if they can be allowed
         self.contents: list[str] = []  # the digests of the voxels that were read
         self._scans: dict[str, Calibration] = {}
 
@@ -113,8 +138,9 @@ class CaseSlicer:
                 continue
             try:
                 parts.append(self._part(group))
-            except RegistrationFailed as error:
-                self.problem = f"its {' and '.join(group)} stay badly aligned ({str(error).partition('. ')[0]})"
+            except (RegistrationFailed, FailedCheck) as error:
+                self.problem = f"its {' and '.join(group)} stay badly aligned. {str(error).rstrip('.')}"
+                self.faults = error.codes if isinstance(error, FailedCheck) else ()
                 parts += map(self._part, _lone(self.case, self.slicing))
         return parts
 
@@ -132,9 +158,12 @@ class CaseSlicer:
     def _part(self, group: Group) -> CaseSlices:
         slicing = self.slicing
         acquired = {contrast: self._calibrated(contrast) for contrast in group}
-        aligned = {contrast: self._aligned(scan, acquired[group[-1]]) for contrast, scan in acquired.items()}
+        aligned, warnings = {}, list[str]()
+        for contrast in group:
+            aligned[contrast], own = self._aligned(contrast, acquired[group[-1]])
+            warnings += own
         simulated = slicing.simulated and set(group) == set(slicing.paired_contrasts)
-        slices = slice_case(aligned, slicing.scales, slicing.preprocessing, simulated)
+        slices = replace(slice_case(aligned, slicing.scales, slicing.preprocessing, simulated), warnings=warnings)
         if not slices.usable:
             raise RegistrationFailed("No slice shows the same head in all") if group[1:] else MRSynthError(TOO_SMALL)
         if simulated:  # only the geometry holds for a CT
@@ -143,23 +172,29 @@ class CaseSlicer:
         sources = {contrast: acquired[contrast] for contrast in slicing.source_contrasts if contrast in group}
         return replace(slices, measures=describe_sources(sources)) if sources else slices
 
-    def _aligned(self, scan: Calibration, fixed: Calibration) -> Calibration:
-        """On the first target's grid, so that this stays as sharp as it was acquired."""
-        if scan is fixed:
-            return scan
-        moved = onto_grid(scan.image, fixed.image, self.slicing.registration, force=self.slicing.force)
-        return scan if moved is scan.image else calibrate(moved, scan.modality)
+    def _aligned(self, contrast: str, fixed: Calibration) -> tuple[Calibration, Sequence[str]]:
+        """On the first target's grid, so that this stays as sharp as it was acquired; and the warnings."""
+        if (scan := self._calibrated(contrast)) is fixed:
+            return scan, ()
+        try:
+            moved, warnings = registered(scan.image, fixed.image, self.slicing.registration, allow=self.slicing.allow)
+        except TooThin:
+            if not same_grid(scan.image, fixed.image):
+                raise
+            return scan, [UNCHECKED]
+        return scan if moved is scan.image else calibrate(moved, Contrast(contrast)), warnings
 
     def _calibrated(self, contrast: str) -> Calibration:
+        targets = self.slicing.targets
         if contrast not in self._scans:
             image, path = self._read(contrast), self.case.scans[contrast].path
             try:
-                self._scans[contrast] = scan = calibrate(image, Contrast(contrast).modality)
+                self._scans[contrast] = scan = calibrate(image, Contrast(contrast))
             except MRSynthError as error:
                 raise MRSynthError(f"{path}: {error}") from error
             if fault := wrong_contrast(scan, Contrast(contrast)):
                 raise MRSynthError(f"{path} {fault}.")
-            if scan.windowed and self.slicing.scales[contrast] == "ct-hu":
+            if scan.windowed and any(one.contrast == contrast and one.in_hounsfield_units for one in targets):
                 raise MRSynthError(f"{path} was saved with a window, so it cannot teach HU.")
         return self._scans[contrast]
 

@@ -7,10 +7,10 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import Calibration
-from mrsynth.core.windows import MR_WINDOW
+from mrsynth.core.scales import MR_WINDOW, IntensityScale
 from mrsynth.models.description import Preprocessing
 from mrsynth.preprocessing.grid import SliceGrid
-from mrsynth.preprocessing.intensity import source_window
+from mrsynth.preprocessing.intensity import network_slices
 from mrsynth.training.data.cache import HEAD
 from mrsynth.training.data.stored_cases import CaseSlices
 from mrsynth.training.simulation.anatomy import tissue_maps
@@ -20,7 +20,10 @@ LEAST_OVERLAP = 0.9  # of the heads' mean area: below it, one scan ends within t
 
 
 def slice_case(
-    scans: Mapping[str, Calibration], scales: Mapping[str, str], settings: Preprocessing, simulated: bool = False
+    scans: Mapping[str, Calibration],
+    scales: Mapping[str, IntensityScale],
+    settings: Preprocessing,
+    simulated: bool = False,
 ) -> CaseSlices:
     """A channel for each scan, and one for the head.
 
@@ -33,10 +36,7 @@ def slice_case(
     *_, last = scans
     grid = SliceGrid.around(scans[last].view, scans[last].head, settings)
     weights = {contrast: replace(grid, head=scan.head).head_weight() for contrast, scan in scans.items()}
-    channels = {
-        contrast: grid.sample(source_window(scales[contrast], scan), weights[contrast], scan.view.voxels)
-        for contrast, scan in scans.items()
-    }
+    channels = {name: network_slices(scan, scales[name], grid, weights[name]) for name, scan in scans.items()}
     shared = np.minimum.reduce(list(weights.values())).sum(axis=(1, 2))
     mean = np.mean([weight.sum(axis=(1, 2)) for weight in weights.values()], axis=0)
     usable = np.flatnonzero((shared >= LEAST_OVERLAP * mean) & (shared * settings.pixel_mm**2 >= LEAST_HEAD_MM2))

@@ -23,6 +23,7 @@ class CaseSlices:
     usable: Sequence[int] | None = None  # the slices to train on, in order; None for all
     neighbour_step: int = 1
     measures: dict[str, float] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -30,16 +31,17 @@ class StoredCase:
     stacks: list[Stack]
     problem: str  # why some of the case's scans could not be put on one grid
     contents: list[str]  # the digests of the scans' voxels
+    faults: list[str]  # the codes that would let them be paired all the same
 
 
 def store_case(
-    cache: Path, key: str, parts: Sequence[CaseSlices], problem: str = "", contents: Sequence[str] = ()
+    cache: Path, key: str, parts: Sequence[CaseSlices], problem: str, contents: Sequence[str], faults: Sequence[str]
 ) -> None:
     """Write `parts` as the case `key` of the `cache`, whole or not at all. See `StoredCase` for the rest."""
     with atomic_path(cache / STACKS / key) as draft:
         draft.mkdir()
         stacks = [asdict(_store(draft / f"{number}.npy", part)) for number, part in enumerate(parts)]
-        fields = {"stacks": stacks, "problem": problem, "contents": list(contents)}
+        fields = {"stacks": stacks, "problem": problem, "contents": list(contents), "faults": list(faults)}
         (draft / CASE_FILE).write_text(json.dumps(fields), "utf-8")
 
 
@@ -52,7 +54,7 @@ def read_case(cache: Path, key: str, subject: str) -> StoredCase | None:
         fields = json.loads((place / CASE_FILE).read_bytes())
         stacks = [Stack(**stack) for stack in fields["stacks"]]
         stacks = [replace(stack, subject=subject, file=f"{STACKS}/{key}/{stack.file}") for stack in stacks]
-        return StoredCase(stacks, fields["problem"], fields.get("contents", []))
+        return StoredCase(stacks, fields["problem"], fields["contents"], fields["faults"])
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise MRSynthError(f"{place} is damaged. Delete that folder and prepare again.") from error
 
@@ -65,4 +67,6 @@ def _store(path: Path, part: CaseSlices) -> Stack:
     np.save(buffer := io.BytesIO(), np.ascontiguousarray(planes))
     path.write_bytes(buffer.getbuffer())
     shifted = [index - first for index in usable]
-    return Stack("", path.name, list(part.channels), shifted, part.neighbour_step, part.measures, [])
+    return Stack(
+        "", path.name, list(part.channels), shifted, part.neighbour_step, part.measures, [], "", [*part.warnings]
+    )

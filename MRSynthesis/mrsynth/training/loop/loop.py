@@ -9,7 +9,7 @@ import torch
 
 from mrsynth.core.progress import Progress
 from mrsynth.training.data.batches import Feeder
-from mrsynth.training.fine_tuning import load_weights
+from mrsynth.training.loop.fine_tuning import load_weights
 from mrsynth.training.loop.stepper import Speed, Stepper
 from mrsynth.training.loop.writer import RunWriter
 from mrsynth.training.objectives.base import Objective
@@ -17,35 +17,35 @@ from mrsynth.training.objectives.methods import build_objective
 from mrsynth.training.processes import Processes
 from mrsynth.training.run.checkpoint import load_checkpoint
 from mrsynth.training.run.journal import CHECKPOINT
-from mrsynth.training.run.setup import RunSetup
+from mrsynth.training.run.setup import Run
 
 log = logging.getLogger(__name__)
 
 
-def run_loop(setup: RunSetup, processes: Processes, speed: Speed, tensorboard: bool, progress: Progress) -> None:
-    """Train the run `setup`, or go on from its checkpoint, and leave the best model in its folder.
+def run_loop(run: Run, processes: Processes, speed: Speed, tensorboard: bool, progress: Progress) -> None:
+    """Train the `run`, or go on from its checkpoint, and leave the best model in its folder.
 
     All `processes` call this. `speed` says how to compute, and `tensorboard` whether to write for that too.
     """
-    recipe = setup.recipe
-    torch.manual_seed(setup.seed)
-    objective = build_objective(recipe, setup.description)
-    if setup.parent and not (setup.run / CHECKPOINT).exists():
-        load_weights(objective, setup.description, setup.parent)
-    history = load_checkpoint(setup.run, objective.to(processes.device))
-    pools = setup.training_pools(objective)
+    config, recipe = run.config, run.config.recipe
+    torch.manual_seed(config.seed)
+    objective = build_objective(recipe, config.description)
+    if config.parent and not (run.folder / CHECKPOINT).exists():
+        load_weights(objective, config.description, config.parent)
+    history = load_checkpoint(run.folder, objective.to(processes.device))
+    pools = run.training_pools(objective)
     sizes = batch_sizes(objective, pools, recipe.batch)
     epoch = max(len(pool) / (sizes[name] * processes.count) for name, pool in pools.items())
     iterations = recipe.iterations or math.ceil(recipe.epochs * epoch)
-    feeder = Feeder(pools, sizes, setup.seed, processes, balance=recipe.balance)
+    feeder = Feeder(pools, sizes, config.seed, processes, balance=recipe.balance)
     with ExitStack() as writing:
         with closing(Stepper(objective, feeder.batches, processes, speed)) as stepper, fast_arithmetic():
             writer = None
             if processes.first:
-                writer = writing.enter_context(RunWriter(setup, objective, history, iterations, tensorboard, progress))
+                writer = writing.enter_context(RunWriter(run, objective, history, iterations, tensorboard, progress))
             for done in range(history.iteration, iterations):
                 feeder.load(done)
-                losses = stepper(objective.rate(done / iterations) * (recipe.fine_tune_rate if setup.parent else 1))
+                losses = stepper(objective.rate(done / iterations) * (recipe.fine_tune_rate if config.parent else 1))
                 if writer:
                     writer.note(stepper.names, losses)
         processes.check_equal(list(objective.parameters()))

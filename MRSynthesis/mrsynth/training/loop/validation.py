@@ -2,22 +2,32 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from mrsynth.models.description import CT_RANGE_HU, Description, ScaledContrast
+from mrsynth.evaluation.metrics.scales import (
+    CT_WINDOW_LEVELS,
+    HOUNSFIELD,
+    MR_LEVELS,
+    Scale,
+    grey_levels,
+    matched_window,
+    mr_window,
+)
+from mrsynth.models.description import Description, ScaledContrast
 from mrsynth.outputs.atomic import atomic_path
 from mrsynth.training.data.batches import DRAWS, UNIFORM, Pool
 from mrsynth.training.data.cache import HEAD
 from mrsynth.training.objectives.base import Objective
-from mrsynth.training.run.setup import RunSetup
+from mrsynth.training.run.setup import Run
 
-LEVELS = 255 / 2  # grey levels of the target's window in one unit of the network
-HU_PER_LEVEL = (CT_RANGE_HU[1] - CT_RANGE_HU[0]) / 255
+INTERIOR_MM = 15.0  # under the skin
 BATCH = 4
 SIMULATED_BATCH = 16
 
@@ -31,6 +41,7 @@ class Examples:
     sources: Tensor  # the network's input
     acquired: Tensor  # what it should give
     heads: Tensor
+    subjects: np.ndarray  # whose each sample is. Simulated samples are crops, and count as one patient's
     patients: int
     simulated: bool
 
@@ -46,20 +57,46 @@ class Examples:
         generator.train(training)
         return images.clamp(-1, 1).cpu()
 
+    @property
+    def scale(self) -> Scale:
+        """That on which `compare` scores this target."""
+        if self.target.contrast.is_ct:
+            return HOUNSFIELD if self.target.in_hounsfield_units else CT_WINDOW_LEVELS
+        return MR_LEVELS
+
     def score(self, images: Tensor) -> dict[str, float]:
-        """The MAE and PSNR of `images` inside the head, on 0 to 255 of the target's window."""
-        errors = (images - self.acquired)[self.heads] * LEVELS
-        return {"mae": float(errors.abs().mean()), "psnr": float(10 * (255**2 / errors.square().mean()).log10())}
+        """The MAE and PSNR of `images` inside the head, each as the mean over the patients."""
+        maes, psnrs = [], []
+        for subject in np.unique(self.subjects):
+            own = torch.from_numpy(self.subjects == subject)
+            heads = self.heads[own]
+            synthetic, acquired = (side[own][heads].numpy() + 1 for side in (images, self.acquired))
+            errors = self._errors(synthetic, acquired, self._interiors[own][heads].numpy())
+            maes.append(np.abs(errors).mean())
+            psnrs.append(10 * math.log10(self.scale.span**2 / max(np.square(errors).mean(), 1e-12)))
+        return {"mae": fmean(maes), "psnr": fmean(psnrs)}
 
     def flat_error(self) -> float:
-        """The MAE of the best even grey, which a model has to beat."""
-        inside = self.acquired[self.heads]
-        return float((inside - inside.median()).abs().mean() * LEVELS)
+        """The MAE of an even grey, which a model has to beat."""
+        return self.score(self.acquired[self.heads].median().expand_as(self.acquired))["mae"]
 
-    @property
-    def error_unit(self) -> tuple[float, str]:
-        """The factor from grey levels to the unit in which people read this target's errors, and that unit's suffix."""
-        return (HU_PER_LEVEL, " HU") if self.target.scale == "ct-hu" else (1.0, "")
+    @cached_property
+    def _interiors(self) -> Tensor:
+        """The heads without scalp and skull."""
+        reach, outside = round(INTERIOR_MM / self.model.preprocessing.pixel_mm), (~self.heads).float()
+        for rows, columns in ((reach, 0), (0, reach)):
+            outside = functional.max_pool2d(outside, (2 * rows + 1, 2 * columns + 1), 1, (rows, columns))
+        return outside == 0
+
+    def _errors(self, synthetic: np.ndarray, acquired: np.ndarray, interior: np.ndarray) -> np.ndarray:
+        """On the `scale`, from the values of one patient's head, which span 0 to 2."""
+        if self.scale is HOUNSFIELD:
+            return (synthetic - acquired) / self.target.scale.window.slope
+        if self.scale is CT_WINDOW_LEVELS:
+            return (synthetic - acquired) * (self.scale.span / 2)
+        window, matched = mr_window(acquired), interior if interior.any() else ~interior
+        own_window = matched_window(window, acquired[matched], synthetic[matched])
+        return grey_levels(synthetic, own_window) - grey_levels(acquired, window)
 
     def panels(self, images: Tensor) -> list[tuple[str, np.ndarray, float]]:
         """Of the slice with the most head: each picture's title, its values, and the value to show as white."""
@@ -86,8 +123,8 @@ def score_row(examples: list[Examples], images: list[Tensor]) -> dict[str, float
     scores = [one.score(made) for one, made in zip(examples, images, strict=True)]
     row = {name: fmean(score[name] for score in scores) for name in ("mae", "psnr")}
     for one, score in zip(examples, scores, strict=True):
-        if one.target.scale == "ct-hu":
-            row[f"mae_{one.target.contrast}_hu"] = score["mae"] * HU_PER_LEVEL
+        if one.scale is HOUNSFIELD:
+            row[f"mae_{one.target.contrast}_hu"] = score["mae"]
         elif len(examples) > 1:
             row[f"mae_{one.target.contrast}"] = score["mae"]
     return row
@@ -96,44 +133,44 @@ def score_row(examples: list[Examples], images: list[Tensor]) -> dict[str, float
 def draw_samples(examples: list[Examples], images: list[Tensor], path: Path) -> bool:
     """Save a PNG with a row of pictures for each target. Returns False if the imaging libraries are missing."""
     try:
-        from PIL import Image
-
-        from mrsynth.reporting.pictures import grey, side_by_side
+        from mrsynth.reporting.pictures import grey, side_by_side, stacked
     except ImportError:
         return False
     rows = [
         side_by_side([(title, grey(plane, -1, white)) for title, plane, white in one.panels(made)])
         for one, made in zip(examples, images, strict=True)
     ]
-    sheet, top = Image.new(rows[0].mode, (max(row.width for row in rows), sum(row.height for row in rows))), 0
-    for row in rows:
-        sheet.paste(row, (0, top))
-        top += row.height
     with atomic_path(path) as draft:
-        sheet.save(draft)
+        stacked(rows).save(draft)
     return True
 
 
-def examples_of(setup: RunSetup, objective: Objective, split: str, count: int) -> list[Examples]:
+def examples_from(pool: Pool, model: Description, target: ScaledContrast, count: int) -> Examples:
+    """Up to `count` evenly spaced slices of a `pool` whose channels are the sources, the `target` and the head."""
+    *sources, acquired, heads = _spread(pool, count)
+    middle = slice(model.preprocessing.neighbours, model.preprocessing.neighbours + 1)
+    tensors = (torch.cat(sources, dim=1), acquired[:, middle], heads[:, middle] > 0.5)
+    return Examples(model, target, *tensors, pool.subjects[_evenly(pool, count)], pool.patients, simulated=False)
+
+
+def examples_of(run: Run, objective: Objective, split: str, count: int) -> list[Examples]:
     """For each target, up to `count` evenly spaced slices of the split's pairs. Only without any are CTs simulated."""
-    model, examples, simulated = setup.description, [], None
+    model, examples, simulated = run.config.description, [], None
     for index, target in enumerate(model.targets):
-        pool = setup.pool((*model.source_contrasts, target.contrast, HEAD), split)
+        pool = run.pool((*model.source_contrasts, target.contrast, HEAD), split)
         if len(pool):
-            *sources, acquired, heads = _spread(pool, count)
-            middle = slice(model.preprocessing.neighbours, model.preprocessing.neighbours + 1)
-            tensors = (torch.cat(sources, dim=1), acquired[:, middle], heads[:, middle] > 0.5)
-            examples.append(Examples(model, target, *tensors, pool.patients, simulated=False))
-        elif setup.recipe.simulates_ct and (simulated := simulated or _simulate(setup, objective, split, count)):
+            examples.append(examples_from(pool, model, target, count))
+        elif run.config.recipe.simulates_ct and (simulated := simulated or _simulate(run, objective, split, count)):
             inputs, targets, patients = simulated
             heads = targets.amax(dim=1, keepdim=True) > -0.99
-            examples.append(Examples(model, target, inputs, targets[:, index : index + 1], heads, patients, True))
+            tensors = (inputs, targets[:, index : index + 1], heads)
+            examples.append(Examples(model, target, *tensors, np.zeros(len(inputs)), patients, simulated=True))
     return examples
 
 
-def _simulate(setup: RunSetup, objective: Objective, split: str, count: int) -> tuple[Tensor, Tensor, int] | None:
+def _simulate(run: Run, objective: Objective, split: str, count: int) -> tuple[Tensor, Tensor, int] | None:
     """Sources, targets and the number of patients, from those of the objective's pools that the split has."""
-    pools = {name: pool for name, channels in objective.pools.items() if len(pool := setup.pool(channels, split))}
+    pools = {name: pool for name, channels in objective.pools.items() if len(pool := run.pool(channels, split))}
     if not pools:
         return None
     count = min(count, *map(len, pools.values()))
@@ -147,7 +184,7 @@ def _simulate(setup: RunSetup, objective: Objective, split: str, count: int) -> 
         with torch.no_grad():
             first = objective.examples(batches)
             # Simulated examples are crops, so it takes several to see as much of a slice.
-            crops = math.ceil(setup.description.preprocessing.size / first[0].shape[-1])
+            crops = math.ceil(run.config.description.preprocessing.size / first[0].shape[-1])
             made += [first, *(objective.examples(batches) for _ in range(crops - 1))]
     sources, targets = (torch.cat(side).cpu() for side in zip(*made, strict=True))
     return sources, targets, len({stack.subject for pool in pools.values() for stack in pool.stacks})
@@ -160,5 +197,9 @@ def _as_batch(pool: Pool, slices: Tensor) -> dict[str, Tensor]:
 
 def _spread(pool: Pool, count: int) -> Tensor:
     """(channel, sample, slice, row, column)."""
+    return pool.read(pool.rows[_evenly(pool, count)]).float()
+
+
+def _evenly(pool: Pool, count: int) -> np.ndarray:
     count = min(count, len(pool))
-    return pool.read(pool.rows[((np.arange(count) + 0.5) * len(pool) / count).astype(int)]).float()
+    return ((np.arange(count) + 0.5) * len(pool) / count).astype(int)

@@ -18,6 +18,8 @@ class Objective(nn.Module, ABC):
     """Each step gets one batch per entry, drawn from the cases that have all of the entry's channels."""
     pool_shares: dict[str, float]
     """The share of the recipe's batch that a pool takes; by default, all of it."""
+    draws_lesions = False
+    """Whether it draws lesions into the training slices. The model's card says so."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -27,6 +27,7 @@ def build_objective(recipe: Recipe, description: Description) -> Objective:
 
 def build_weightless(recipe: Recipe, description: Description) -> Objective:
     """The objective without its weights: it shows a recipe's faults at once, and which data it needs."""
+    import_module("torch._dynamo")  # the first optimiser would, and under the meta device torch 2.6 then fails
     with torch.device("meta"):
         return build_objective(recipe, description)
 

@@ -19,9 +19,10 @@ class History:
     """How far a run has come."""
 
     iteration: int = 0
-    best_iteration: int = 0  # of the weights in the model file
+    best_iteration: int = 0  # of the weights in the model file; 0 for the first model's, unchanged
     losses: list[dict[str, float]] = field(default_factory=list)  # the rows of the two tables
     scores: list[dict[str, float]] = field(default_factory=list)
+    best_mae: float | None = None  # of those weights; runs before format 4 measured theirs on another scale
     recent: list[list[float]] = field(default_factory=list)  # each step's losses since the last row
 
 

@@ -1,23 +1,53 @@
-"""What a run shows of itself in its folder, and how it is asked to stop. Needs only the standard library."""
+"""A run's folder: its files, what it shows of itself, and how it is asked to stop. Needs only the standard library."""
 
 import csv
 import json
 import logging
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.core.progress import Progress
+from mrsynth.core.progress import Progress, silent
+from mrsynth.models.catalogue import FOLDS_RECORD, REVERSE_MODEL, RUN_MODEL, RUN_RECORD, fold_folder
+from mrsynth.outputs import CLAIM_FILE, Folder
 from mrsynth.outputs.atomic import write_text
 from mrsynth.reporting.tables import write_csv
+from mrsynth.training.data.cache import MANIFEST
+from mrsynth.training.record import ANY_FOLD, first_record
 
 LOSSES, SCORES, STATUS, STOP, SAMPLES = "losses.csv", "validation.csv", "status.json", "stop", "samples"
 CHECKPOINT, FINE_TUNING, PAGE, TENSORBOARD = "checkpoint.safetensors", "fine-tuning.csv", "report.html", "tensorboard"
+OWN_CACHE = "cache"
+# The record comes last, so that a run that is cleared only in part is still known as one.
+RESULTS = (
+    *(FOLDS_RECORD, CHECKPOINT, RUN_MODEL, REVERSE_MODEL, LOSSES, SCORES, FINE_TUNING, PAGE),
+    *(f"{SAMPLES}/[0-9]*.png", f"{TENSORBOARD}/events.out.tfevents.*", RUN_RECORD),
+)
 STATUS_SECONDS = 1.0
 
 log = logging.getLogger(__name__)
+
+
+def run_folders(output: Path, folds: int | None) -> list[Path]:
+    """Where each fold is trained; without folds, `output` itself."""
+    return [fold_folder(output, number + 1) for number in range(folds)] if folds else [output]
+
+
+def results_in(run: Path) -> list[Path]:
+    """The files that training has written in `run` and in its folds, apart from the prepared data."""
+    return [path for folder in (run, *sorted(run.glob(ANY_FOLD))) for name in RESULTS for path in folder.glob(name)]
+
+
+def _is_run(folder: Path) -> bool:
+    # Until its data are prepared, a run has a status but no results.
+    is_preparing = (folder / STATUS).is_file() and (folder / CLAIM_FILE).is_file() and not results_in(folder)
+    return is_preparing or first_record(folder) is not None
+
+
+RUN = Folder("run", (*(name.partition("/")[0] for name in RESULTS), STATUS, MANIFEST, OWN_CACHE, ANY_FOLD), _is_run)
 
 
 class Stopped(MRSynthError):
@@ -37,14 +67,16 @@ def stopped(*folders: Path) -> Stopped:
 
 
 def with_status(run: Path, progress: Progress) -> Progress:
-    """Also report to the run's status file."""
-    due = 0.0
+    """Also report to the run's status file; and in a notebook, to the cell, unless somebody else listens."""
+    due, to_cell = 0.0, progress is silent and "ipykernel" in sys.modules
 
     def report(share: float, step: str) -> None:
         nonlocal due
         progress(share, step)
         if time.monotonic() >= due or share >= 1:
             due = time.monotonic() + STATUS_SECONDS
+            if to_cell:
+                print(f"\r{share:4.0%} {step:<60}", end="\n" if share >= 1 else "", flush=True)
             with suppress(MRSynthError):  # on Windows, a reader blocks the write
                 write_text(run / STATUS, json.dumps({"share": share, "step": step}))
 

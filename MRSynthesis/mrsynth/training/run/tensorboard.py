@@ -14,7 +14,7 @@ from mrsynth.training.run.journal import TENSORBOARD
 def require_tensorboard() -> None:
     """Refuse, before any work, if the package is missing."""
     if not find_spec("tensorboard"):
-        raise MRSynthError("--tensorboard needs a package that is not installed. Run: pip install tensorboard")
+        raise MRSynthError("TensorBoard needs a package that is not installed. Run: pip install tensorboard")
 
 
 class TensorBoard:

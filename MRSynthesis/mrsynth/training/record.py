@@ -17,7 +17,7 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import RUN_RECORD
 from mrsynth.outputs.atomic import write_text
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ANY_FOLD = "fold-[0-9]*"
 LIBRARIES = ("torch", "numpy", "scipy", "SimpleITK", "pydicom", "safetensors")
 
