@@ -57,6 +57,13 @@ class Person:
         """Without further given names, which one header may have and the next may not."""
         return replace(self, name=self.name.partition(" ")[0])
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether only one person can have this header. Anonymisers often keep just the year of birth."""
+        if self.birth_date.endswith("0101"):
+            return bool(self.id) and self.main.name.isalpha()
+        return bool(self.birth_date and (self.id or self.name))
+
     def __bool__(self) -> bool:
         return bool(self.id or self.issuer or self.name or self.birth_date)
 

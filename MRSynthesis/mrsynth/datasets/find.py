@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.contrasts import Contrasts, Names
-from mrsynth.datasets.folders import scans_in
+from mrsynth.datasets.layouts import scans_in
 from mrsynth.datasets.manifest import read_manifest
 from mrsynth.datasets.pairing import MAX_DAYS, Pairing, pair
 from mrsynth.datasets.scans import Case, Scan
@@ -35,9 +35,12 @@ def survey(
         patterns: Regular expressions for scans' names, by contrast.
         max_days: The most days between the scans of a paired case.
         extras: Further contrasts that the caller uses where a subject has them, alone too, such as "labels".
+        layout: How the paths in the folders are made, such as "{subject}_{visit}/{contrast}". Without it, a folder
+            has to follow a standard or a plain layout, or be DICOM whose headers say who is who.
+        draft: Where to write a draft manifest if a folder is refused for its layout. An existing file is kept.
     """
     contrasts = Contrasts(sources, targets, patterns, extras)
-    return pair((_scans(Path(path), contrasts) for path in paths), contrasts, max_days)
+    return pair((_scans(Path(path), contrasts, layout, draft) for path in paths), contrasts, max_days)
 
 
 def find_cases(
@@ -74,12 +77,12 @@ def require_cases(pairing: Pairing) -> list[Case]:
     )
 
 
-def _scans(path: Path, contrasts: Contrasts) -> list[Scan]:
+def _scans(path: Path, contrasts: Contrasts, layout: str | None, draft: Path | None) -> list[Scan]:
     if not os.path.exists(path):  # noqa: PTH110
         raise MRSynthError(f"{path} {'is a link that leads nowhere' if path.is_symlink() else 'does not exist'}.")
     if is_volume_file(path) or (path.is_file() and path.suffix.lower() in NO_MANIFESTS):
         raise MRSynthError(f"{path} is no dataset. Give a folder of subjects, or a manifest saved as CSV.")
-    scans = list(scans_in(path, contrasts) if path.is_dir() else read_manifest(path, contrasts))
+    scans = list(scans_in(path, contrasts, layout, draft) if path.is_dir() else read_manifest(path, contrasts))
     for scan in scans:
         _require_unicode(scan.path.absolute())
     return scans

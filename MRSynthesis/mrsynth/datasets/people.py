@@ -17,7 +17,7 @@ from pathlib import Path
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import Person, combined, why_two_people
 from mrsynth.datasets.contrasts import Contrasts
-from mrsynth.datasets.names import may_be_visit
+from mrsynth.datasets.names import PERHAPS_VISIT, is_container
 from mrsynth.datasets.scans import Scan
 
 log = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ def _identify(shares: list[_Share]) -> None:
     """Say which of one dataset's shares their headers join, within it or with those of any dataset."""
     by_id = defaultdict(list)
     for share in shares:
-        if _is_certain(share.person):
+        if share.person.is_certain:
             share.identity = share.person.main
         if share.person.id and share.first.folder:
             by_id[share.person.id].append(share)
@@ -128,7 +128,7 @@ def _identify(shares: list[_Share]) -> None:
                 share.name = Path(share.first.folder).name
                 if share.identity is None and share.person != Person(share.person.id):
                     share.identity = (share.dataset, share.person)
-        elif is_stock and not all(_is_certain(share.person) for share in some):
+        elif is_stock and not all(share.person.is_certain for share in some):
             log.warning(
                 "%s and %s have the patient ID of all the dataset's scans, but count as two patients.", *_two(some)
             )
@@ -140,16 +140,9 @@ def _identify(shares: list[_Share]) -> None:
                 share.identity = (share.dataset, person) if share.has_bare_id else person.main
 
 
-def _is_certain(person: Person) -> bool:
-    """Whether only one person can have this header. Anonymisers often keep just the year of birth."""
-    if person.birth_date.endswith("0101"):
-        return bool(person.id) and person.main.name.isalpha()
-    return bool(person.birth_date and (person.id or person.name))
-
-
 def _is_likely(person: Person) -> bool:
     """Whether more than a site's own numbering, such as ID 01 with the name Subject 01, speaks for one person."""
-    return _is_certain(person) or bool(person.id and (person.issuer or person.main.name.isalpha()))
+    return person.is_certain or bool(person.id and (person.issuer or person.main.name.isalpha()))
 
 
 def _joined(shares: list[_Share], contrasts: Contrasts) -> list[list[_Share]]:
@@ -188,7 +181,9 @@ def _refuse_unfounded_join(shares: list[_Share], contrasts: Contrasts) -> None:
 def _is_named_like_a_person(share: _Share, contrasts: Contrasts) -> bool:
     """As "anna" and "p017" are. An export names its studies by date, by the ID or by a long number."""
     name = share.place
-    is_study = may_be_visit(name) or contrasts.of(name) or share.person.id in _folded(name)
+    is_study = (
+        PERHAPS_VISIT.search(name) or is_container(name) or contrasts.of(name) or share.person.id in _folded(name)
+    )
     return bool(re.fullmatch(r"[^\W\d]+[- ]?[^\W\d]*\d{0,4}", name)) and not is_study
 
 

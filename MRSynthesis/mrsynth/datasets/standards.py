@@ -1,10 +1,11 @@
-"""Layouts with rules of their own: BIDS, SynthRAD and nnU-Net. They are found at any depth, and from inside."""
+"""Layouts with rules of their own: BIDS, SynthRAD, nnU-Net and BraTS. They are found at any depth, and from inside."""
 
 import csv
 import datetime
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,11 @@ BIDS_ANATOMY = ("anat", "ct")
 SYNTHRAD_CASE = re.compile(r"[12](?P<region>B|P|HN|TH|AB)[A-E]\d{3}")
 NNUNET_FOLDER = re.compile(r"(?P<kind>images|labels)(?P<split>Tr|Ts)")
 NNUNET_IMAGE = re.compile(r"(?P<subject>.+)_(?P<channel>\d{4})")
+# BraTS since 2023, and two of its sources, end a case's name in the time point.
+BRATS_IMAGE = re.compile(
+    r"(?P<subject>BraTS-[A-Z]+(-RT)?-\d{4,5}|UPENN-GBM-\d{5}|UCSF-PDGM-\d{3,4})"
+    r"([-_](?P<visit>\d{1,3}|FU\d+d))?[-_](?P<name>\D.*)"
+)
 
 
 def standard_scans(root: Path, files: list[Path], contrasts: Contrasts) -> tuple[list[Scan], list[Path]]:
@@ -41,6 +47,9 @@ def standard_scans(root: Path, files: list[Path], contrasts: Contrasts) -> tuple
             scans.append(replace(_placed(_synthrad(path, place.parent, contrasts), root, place.parent), site=root))
         elif place and NNUNET_FOLDER.fullmatch(place.parent.name):
             scans.append(_placed(_nnunet(path, place.parent, channels, contrasts), root, place.parents[1]))
+        elif place and (match := BRATS_IMAGE.fullmatch(volume_stem(path))):
+            scan = Scan(match["subject"], match["name"], path, visit=match["visit"] or "", merit=(-len(path.name),))
+            scans.append(replace(_placed(scan, root, place.parent), site=root))
         else:
             left.append(path)
     return scans, left
@@ -61,7 +70,7 @@ def _bids_subject(path: Path) -> Path | None:
     return folder if folder.name.startswith("sub-") else None
 
 
-def _bids(path: Path, subject: Path, dates: dict[str, datetime.date | None], contrasts: Contrasts) -> Scan:
+def _bids(path: Path, subject: Path, dates: dict[str, datetime.date], contrasts: Contrasts) -> Scan:
     *entities, suffix = volume_stem(path).split("_")
     in_folder = path.absolute().parents[1].name
     session = next((entity for entity in (*entities, in_folder) if entity.startswith("ses-")), "")
@@ -82,13 +91,15 @@ def _bids(path: Path, subject: Path, dates: dict[str, datetime.date | None], con
     )
 
 
-def _bids_dates(subject: Path) -> dict[str, datetime.date | None]:
-    """By session and by file name, from the subject's tables."""
+def _bids_dates(subject: Path) -> dict[str, datetime.date]:
+    """By session and by file name, from the subject's tables. BIDS shifts dates to 1925 or earlier."""
     dates = {}
     for table in (*subject.glob("*_sessions.tsv"), *subject.glob("*_scans.tsv"), *subject.glob("ses-*/*_scans.tsv")):
         lines = table.read_text("utf-8-sig", "replace").splitlines()
         for row in csv.DictReader(lines, delimiter="\t", quoting=csv.QUOTE_NONE):
-            dates[row.get("session_id") or Path(row.get("filename") or "").name] = date_in(row.get("acq_time") or "")
+            name = row.get("session_id") or Path(row.get("filename") or "").name
+            with suppress(ValueError):  # n/a
+                dates[name] = datetime.date.fromisoformat((row.get("acq_time") or "").strip()[:10])
     return dates
 
 

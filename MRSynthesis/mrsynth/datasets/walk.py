@@ -43,8 +43,10 @@ def _entries(folder: Path, is_root: bool) -> tuple[list[Path], list[Path]]:
         log.warning("%s It is left out.", describe(error))
         return [], []
     children = list(filter(os.path.isdir, paths))  # unlike `Path.is_dir`, this raises for no link
-    if any(child.name.startswith("sub-") for child in children):
-        children = [child for child in children if child.name not in BIDS_EXTRAS]
+    others = [child for child in children if child.name not in BIDS_EXTRAS]
+    # The raw dataset is this folder, or lies beside the extras.
+    if others != children and any(child.name.startswith("sub-") or any(child.glob("sub-*")) for child in others):
+        children = others
     return [path for path in paths if os.path.isfile(path) or not os.path.exists(path)], children  # noqa: PTH110, PTH113
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import zipfile
 from collections import defaultdict
 
@@ -10,12 +11,12 @@ import pytest
 import SimpleITK as sitk
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.core.identity import KEYWORDS, Person, content_digest, require_one_person, why_two_people
+from mrsynth.core.identity import KEYWORDS, Person, content_digest, two_patients, why_two_people
 from mrsynth.datasets.find import find_cases, survey
 from mrsynth.datasets.manifest import write_manifest
 from mrsynth.datasets.scans import Scan
 from mrsynth.datasets.splits import assign_folds, assign_splits
-from Testing.support.dataset_files import found, make, series
+from Testing.support.dataset_files import found, make, pairs_in, series
 
 
 def person(text):
@@ -34,6 +35,13 @@ def person(text):
         ("1||Doe^John|19500101", "1||Doe^John|19700101", "birth dates"),
         ("a1||MÜLLER^Hans^Peter^Dr", "A1 ||Mu\u0308ller^Hans=ミュラー", ""),
         ("1|north|Doe^John|19500304", "1", ""),
+        ("1||Doe^John^Paul", "1||Doe^John Paul", ""),
+        ("1||Doe^John P", "1||Doe^John Paul", ""),
+        ("1||Wang^Xiao Ming", "1||WANG^XIAOMING", ""),
+        ("1||Müller^Łucja", "1||MUELLER^LUCJA", ""),
+        ("1||Doe^John", "1||Doe^Johnny", "patient names"),
+        ("1||Doe^Twin A", "1||Doe^Twin B", "patient names"),
+        ("1||Study^Case 1", "1||Study^Case 12", "patient names"),
         ("1||Doe^John|19500304", "De-identified||Anonymous^Patient|19000101", ""),
     ],
 )
@@ -42,11 +50,19 @@ def test_headers_that_are_two_people(one, other, differing):
     assert differing in reason and bool(reason) == bool(differing)
 
 
-def test_the_refusal_names_the_scans_and_no_patient():
-    people = {"ct": person("1||Doe^John"), "t1.nii": Person(), "t2": person("1||Doe^Jane")}
-    with pytest.raises(MRSynthError, match="ct and t2 belong to different patients") as refusal:
-        require_one_person(people)
-    assert "doe" not in f"{refusal.value} {people}".lower()
+def test_the_fault_names_the_scans_and_no_patient():
+    people = {"the CT": person("1||Doe^John"), "the T1": Person(), "the T2": person("1||Doe^Jane")}
+    (notice,) = two_patients(people)
+    assert (notice.code, notice.severity) == ("two-patients", "fault")
+    assert notice.startswith("The CT and the T2 belong to different patients")
+    assert "doe" not in f"{notice} {people}".lower()
+
+
+@pytest.mark.parametrize("names", [("Doe^John", "Doe^John A"), ("Sørensen^Åse", "SORENSEN^ASE")])
+def test_a_middle_name_or_an_accent_makes_no_second_patient(tmp_path, names):
+    for site, name in zip("ab", names, strict=True):
+        patient(tmp_path / site, PatientName=name, PatientBirthDate="19500202", SpecificCharacterSet="ISO_IR 192")
+    assert subjects(tmp_path) == subjects(tmp_path / "a", tmp_path / "b") == [("P1", 2), ("P1", 2)]
 
 
 def test_the_content_digest_follows_every_voxel_and_nothing_else():
@@ -137,7 +153,8 @@ def test_anonymous_studies_in_one_heap_are_not_paired_across(tmp_path):
     for number, days in enumerate([("20200110", "20200120"), ("20200119", "20200111")]):
         for day, modality in zip(days, ("CT", "MR"), strict=True):
             series(tmp_path / "all", "T2", day, modality, patient="", prefix=f"{modality}{number}-")
-    assert [size for _, size in subjects(tmp_path)] == [1] * 4
+    with pytest.raises(MRSynthError, match="several studies whose headers do not say"):
+        subjects(tmp_path)
 
 
 def test_a_series_uid_joins_folders_only_if_the_slices_continue(tmp_path):
@@ -162,6 +179,15 @@ def test_two_people_under_one_series_uid_in_one_folder_read_back_apart(tmp_path)
     }
 
 
+def test_the_download_that_the_scans_came_from_makes_no_second_patient(tmp_path, caplog):
+    patient(tmp_path / "dicom/anna")
+    make(tmp_path / "converted", *pairs_in("anna"))
+    for name in ("converted", "dicom"):
+        shutil.make_archive(tmp_path / name / "download", "zip", tmp_path / "dicom", "anna")
+        assert len(subjects(tmp_path / name)) == 1
+    assert "download.zip is left out" in caplog.text
+
+
 def test_a_zip_of_dicom_is_a_folder(tmp_path):
     (tmp_path / "scans").mkdir()
     for name in ("anna", "bert"):
@@ -172,7 +198,8 @@ def test_a_zip_of_dicom_is_a_folder(tmp_path):
     write_manifest(tmp_path / "table.csv", survey([tmp_path / "scans"], "ct", "t2"))
     assert subjects(tmp_path / "scans") == subjects(tmp_path / "table.csv") == [("anna", 2), ("bert", 2)]
     (tmp_path / "anna").rename(tmp_path / "scans/anna")
-    assert subjects(tmp_path / "scans") == [("anna", 2)]
+    make(tmp_path, "scans/results/bert_synthetic-t2.nii", "scans/bert/lesion_mask.nii")
+    assert subjects(tmp_path / "scans") == [("anna", 2), ("bert", 2)]
     assert "a zip beside unpacked scans" in survey([tmp_path / "scans"], "ct", "t2").table()
 
 
@@ -181,10 +208,8 @@ FILE_LAYOUTS = [
     "{name}/{day}/{contrast}/image.nrrd",
     "{split}/{name}/{visit}/{name}_{contrast}.mha",
     "all/{name}/{visit}/{contrast}.nii",
-    "{name}_{visit}_{contrast}.nii",
     "{contrast}/{name}/{visit}/image.nii",
     "{contrast}/{name}.nii",
-    "{visit}/{name}/{contrast}.nii",
     "bids/sub-{number}/ses-{visit}/anat/sub-{number}_ses-{visit}_{contrast}.nii.gz",
     "Task1/brain/1BA00{number}/{contrast}.nii.gz",
     "images{nnunet_split}/{name}_000{channel}.nii.gz",
@@ -206,7 +231,7 @@ HEADERS = {  # of the person with this number at a site, and this serial number 
     "an anonymiser's": lambda number, serial: {"patient": "DEIDENTIFIED", "SeriesInstanceUID": "1.2.3"},
     "empty": lambda number, serial: {"patient": ""},
 }
-NAMES = ["01", "02", "1", "anna", "Anna", "anna #2", "01 (site0)", "NA", "JS", "p01", "p012", "Иван"]
+NAMES = ["01", "02", "1", "anna", "bert #2", "03 (site0)", "NA", "JS", "p01", "p012", "Иван"]
 
 
 def build_site(root, layout, names, header, draw, first_serial):
@@ -241,8 +266,7 @@ def build_site(root, layout, names, header, draw, first_serial):
 
 def check_people(tmp_path, layout, header, seed):
     draw, datasets, truth = random.Random(f"{layout}{seed}"), [], {}
-    names = [name for name in NAMES if name != "Anna" or not layout.startswith("listed")]  # a manifest ignores case
-    names = draw.sample(names, 4)
+    names = draw.sample(NAMES, 4)
     for site in range(2):
         dataset, own = build_site(tmp_path / f"site{site}", layout, draw.sample(names, 3), header, draw, 3 * site)
         datasets.append(dataset)

@@ -118,7 +118,7 @@ def test_notes_may_span_lines_and_hold_quotes(tmp_path):
 def test_the_table_reads_back_whatever_the_subjects_are_called(tmp_path_factory, names):
     root = tmp_path_factory.mktemp("round")
     make(root / "scans", *pairs_in(*names, "bert/visit1", "bert/visit2"), "bert/visit1/t1.nii", "bert/visit1/seg.nii")
-    pairing = survey([root / "scans"], "ct", "t2")
+    pairing = survey([root / "scans"], "ct", "t2", layout="{subject}/{contrast}")
     write_manifest(root / "table.csv", pairing)
     again = survey([root / "table.csv"], "ct", "t2")
     assert again.rows() == pairing.rows()
