@@ -16,30 +16,54 @@ from mrsynth.models.catalogue import find_model
 from mrsynth.volumes.files import read_provenance, write_volume
 from Testing.support.dicom_series import write_series
 from Testing.support.models import identity_model, phantom_image
+from Testing.support.paired_slices import write_slices
+from Testing.support.training_data import SMALL
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page, language):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
-    return [text for name, text in found if re.fullmatch(language, name)]
+RELEASED = Path(__file__).with_name("examples-0.3.0.md").read_text(encoding="utf-8")
+RELEASED_PAGES = dict(section.split("\n", 1) for section in RELEASED.split("\n## ")[1:])
 
 
-def commands(page):
-    lines = [line for block in blocks(page, "sh|") for line in block.splitlines()]
+def text_of(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(text, language):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return [block for name, block in found if re.fullmatch(language, name)]
+
+
+def commands(text):
+    lines = [line for block in blocks(text, "sh|") for line in block.splitlines()]
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith(("mrsynth ", "./run synth"))]
+
+
+def shortened(command):
+    """Training, at a size that takes a moment. A model or a run that it starts from keeps its network."""
+    if command[0] not in ("train", "prepare") or "--dry-run" in command:
+        return command
+    options = build_parser().parse_args(command)
+    settings = SMALL.get(options.recipe or "unet", {})
+    if options.start_from:
+        settings = {"registration": "none", "batch": 1, "options.crop": 32}
+    words = [*command, *(f"--set={name}={value}" for name, value in settings.items())]
+    if command[0] == "train":
+        words += ["--iterations", "1", "--device", "cpu", *(["--folds", "2"] if options.folds else [])]
+    return words
 
 
 def head(contrast, seed=0):
     return phantom_image(contrast, (12, 112, 96), (10.0, 2.0, 2.0), seed)
 
 
-def run_examples(page):
+def run_examples(text):
     """Each command of a page, as a shell would give it, and then each script."""
-    for command in commands(page):
-        assert main(command) == 0, command
-    for script in blocks(page, "python"):
+    for command in commands(text):
+        assert main(shortened(command)) == 0, command
+    for script in blocks(text, "python"):
         exec(script, {})
 
 
@@ -47,51 +71,69 @@ def run_examples(page):
 def scans(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for contrast in ("ct", "t1", "t2"):
-        for folder in (".", "cohort/1", "scans/1", "s01", "study/s01"):
+        for folder in (".", "cohort/1", "study/s01"):
             write_volume(head(contrast), Path(folder, f"{contrast}.nii.gz"))
     write_volume(head("ct", 1), Path("study/s02/ct.nii.gz"))
-    for folder in ("CD", "s02/DICOM"):
+    shutil.copy("t2.nii.gz", "acquired-t2.nii.gz")
+    for folder in ("CD", "DICOM_FOLDER"):
         write_series(Path(folder), sitk.GetArrayFromImage(head("ct")), np.arange(12) * 10.0, spacing=(2.0, 2.0))
-
-
-def test_the_command_and_api_examples_run(scans):
+    write_slices("scans", ("t1", "flair", "t2"), 2)
     identity_model(Path("runs/flair/model.safetensors"), "t1+t2", "flair")
-    run_examples(ROOT / "docs" / "commands.md")
-    for name in (
-        "synthetic-t2.nii.gz",
-        "expected-error.nii.gz",
-        "synthetic-flair.nii.gz",
-        "series",
-        "in-memory.nii.gz",
-    ):
-        assert read_provenance(Path(name))
-
-
-def test_the_output_examples_run(scans):
-    run_examples(ROOT / "docs" / "outputs.md")
-    for name in ("synthetic-series", "results/s02_ct_synthetic-t2.nii.gz", "from-python/CD_synthetic-t2.nii.gz"):
-        assert read_provenance(Path(name))
 
 
 @pytest.mark.parametrize(
-    ("page", "result"),
-    [("datasets.md", "cache/manifest.csv"), ("reader-study.md", "study/key.json")],
+    ("page", "results"),
+    [
+        ("commands.md", ["expected-error.nii.gz", "synthetic-flair.nii.gz", "series", "in-memory.nii.gz"]),
+        (
+            "outputs.md",
+            ["synthetic-series", "results/s02_ct_synthetic-t2.nii.gz", "from-python/CD_synthetic-t2.nii.gz"],
+        ),
+    ],
+)
+def test_the_examples_make_marked_images(scans, page, results):
+    run_examples(text_of(page))
+    assert all(read_provenance(Path(name)) for name in results)
+
+
+@pytest.mark.parametrize(
+    ("page", "result"), [("datasets.md", "cache/manifest.csv"), ("registration.md", "ct-to-t2.tfm")]
 )
 def test_the_other_pages_examples_run(scans, page, result):
-    shutil.rmtree("study")
-    run_examples(ROOT / "docs" / page)
+    run_examples(text_of(page))
     assert Path(result).exists()
 
 
-def test_the_last_release_s_commands_parse_and_its_scripts_run(scans):
-    page = Path(__file__).with_name("examples-0.2.0.md")
-    assert len([build_parser().parse_args(command) for command in commands(page)]) == 25
-    run_above = [
-        script for name in ("commands", "reader-study") for script in blocks(ROOT / "docs" / f"{name}.md", "python")
-    ]
-    for script in set(blocks(page, "python")).difference(run_above):
-        exec(script, {})
-    assert read_provenance(Path("results/DICOM_synthetic-t2.nii.gz"))
+# The rebuilding of the bundled models needs the public datasets, so its commands are only parsed.
+@pytest.mark.parametrize("page", [page for page in RELEASED_PAGES if page != "models"])
+def test_the_last_release_s_examples_run(scans, page):
+    match page:
+        case "files":
+            bone = sitk.GetArrayFromImage(head("ct"))
+            write_series(
+                Path("CD"),
+                bone,
+                np.arange(12) * 10.0,
+                spacing=(2.0, 2.0),
+                prefix="B",
+                SeriesNumber=3,
+                ConvolutionKernel="H70h",
+            )
+            shutil.make_archive("export", "zip", "CD")
+        case "reader-study":
+            shutil.rmtree("study")
+        case "review":
+            shutil.rmtree("cohort")
+            shutil.copytree("scans", "cohort")
+            identity_model(Path("runs/mine/model.safetensors"))
+            mrsynth.synthesize("ct.nii.gz", "synthetic.nii.gz")
+        case "study-example":
+            write_slices("scans", ("t1",), 2)
+        case "training":
+            shutil.rmtree("runs")
+    before = set(Path().rglob("*"))
+    run_examples(RELEASED_PAGES[page])
+    assert set(Path().rglob("*")) > before
 
 
 def test_the_demo_draws_every_target_and_can_be_repeated(tmp_path):
@@ -109,7 +151,11 @@ def test_the_demo_draws_every_target_and_can_be_repeated(tmp_path):
 
 
 def test_every_documented_command_parses():
-    documented = [command for page in PAGES for command in commands(page)]
+    documented = [
+        command
+        for text in (RELEASED, *(page.read_text(encoding="utf-8") for page in PAGES))
+        for command in commands(text)
+    ]
 
     assert len([build_parser().parse_args(command) for command in documented]) > 15
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from mrsynth.cli import main
-from mrsynth.volumes.files import write_volume
-from Testing.support.models import identity_model, phantom_image
+from Testing.support.models import identity_model
+from Testing.support.paired_slices import write_slices
 from Testing.support.training_data import SMALL
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -20,22 +20,13 @@ def commands(page):
     return [shlex.split(line)[1:] for line in lines if line.startswith("mrsynth ")]
 
 
-def write_slices(folder, target, count):
-    """Single slices, which need no registration. The other tool's image of each is the acquired one, made coarse."""
-    for seed in range(count):
-        ct, acquired = (phantom_image(contrast, (1, 128, 112), seed=seed) for contrast in ("ct", target))
-        write_volume(ct, Path(folder, f"s0{seed}", "ct.nii.gz"))
-        write_volume(acquired, Path(folder, f"s0{seed}", f"{target}.nii.gz"))
-        write_volume(acquired[::2, ::2], Path("other-tool", f"s0{seed}.nii.gz"))
-
-
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
 def test_the_review_examples_run():
-    write_slices("cohort", "t2", 2)
+    write_slices("cohort", ["t2"], 2)
     Path("ct.nii.gz").write_bytes(Path("cohort/s00/ct.nii.gz").read_bytes())
     Path("acquired-t2.nii.gz").write_bytes(Path("cohort/s00/t2.nii.gz").read_bytes())
     identity_model(Path("runs/mine/model.safetensors"))
@@ -48,7 +39,7 @@ def test_the_review_examples_run():
 
 
 def test_a_study_goes_from_a_folder_through_folds_to_a_latex_table():
-    write_slices("scans", "t1", 4)
+    write_slices("scans", ["t1"], 4)
     *trainings, comparison = commands("study-example.md")
     for command, recipe in zip(trainings, ("unet", "pix2pix-256"), strict=True):
         settings = [f"--set={name}={value}" for name, value in SMALL[recipe].items()]

@@ -4,6 +4,7 @@ Nothing that exists is replaced unless the user asks to overwrite, and an input 
 are written once, and `claimed_folder` serves runs and caches, which grow.
 """
 
+import filecmp
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -70,10 +71,16 @@ class Outputs:
         wanted: Each path with its kind. A path of None is left out.
         inputs: What the command reads. Anything but a path, such as None or an image, is left out.
         overwrite: Replace what exists.
+        repeatable: For quick work: a file that exists is refused only at the end, and only if its draft differs.
     """
 
     def __init__(
-        self, wanted: Iterable[tuple[PathName | None, Kind]], *, inputs: Iterable[object] = (), overwrite: bool = False
+        self,
+        wanted: Iterable[tuple[PathName | None, Kind]],
+        *,
+        inputs: Iterable[object] = (),
+        overwrite: bool = False,
+        repeatable: bool = False,
     ) -> None:
         pairs = [(as_path(path, str(kind)), kind) for path, kind in wanted if path is not None]
         _refuse_sharing(pairs)
@@ -81,7 +88,7 @@ class Outputs:
         self._kinds, self._overwrite = dict(pairs), overwrite
         for path, kind in pairs:
             check_writable(path, kind)
-            if not overwrite:
+            if not (overwrite or repeatable):
                 _refuse_occupied(path, kind)
 
     @contextmanager
@@ -121,6 +128,8 @@ class Outputs:
                 kind = self._kinds[path]
                 _refuse_wrong_type(path, kind)
                 if not self._overwrite:
+                    if path.is_file() and filecmp.cmp(draft, path, shallow=False):
+                        continue
                     _refuse_occupied(path, kind)
                 moves += _moves(draft, path, kind)
             move_together(moves)

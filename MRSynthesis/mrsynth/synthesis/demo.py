@@ -30,12 +30,10 @@ def demo(output: str | Path = "mrsynth-demo", *, overwrite: bool = False) -> tup
     folder, model = as_path(output, "output"), find_model()
     volumes = {target: folder / f"synthetic-{target}.nrrd" for target in model.description.target_contrasts}
     picture = folder / "before-and-after.png"
-    is_repeated = not overwrite and picture.exists() and any(map(Path.exists, volumes.values()))
-    outputs = Outputs([(None if is_repeated else picture, "picture")], overwrite=overwrite)
+    outputs = Outputs([(picture, "picture")], overwrite=overwrite, repeatable=True)
     ct, synthesizer = read_volume(Path(package.origin).parent / "data" / SLICE), Synthesizer(model)
     for target, path in volumes.items():
         synthesize(ct, path, model=synthesizer, target=target, overwrite=overwrite)
-    if not is_repeated:
-        with outputs.writing() as draft:
-            synthesis_picture(ct, list(map(read_volume, volumes.values()))).save(draft(picture))
+    with outputs.writing() as draft:
+        synthesis_picture(ct, list(map(read_volume, volumes.values()))).save(draft(picture))
     return volumes[model.target], picture

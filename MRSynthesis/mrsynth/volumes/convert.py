@@ -15,11 +15,11 @@ def convert(source: str | Path, output: str | Path, *, series: str | None = None
         source: A volume file, or DICOM. A tilted or unevenly spaced series becomes a regular grid.
         output: A file name that ends in .nii.gz, .nii, .nrrd or .mha.
         series: The number or UID of the series to take, where there are several.
-        overwrite: Replace `output` if it exists.
+        overwrite: Replace `output` if it exists and differs.
     """
     source, output = as_path(source, "source"), as_path(output, "output")
     check_format(output)
-    outputs = Outputs([(output, "output")], inputs=files_of(header_of(source)), overwrite=overwrite)
+    outputs = Outputs([(output, "output")], inputs=files_of(header_of(source)), overwrite=overwrite, repeatable=True)
     image = read_volume(source, series)
     check_format(output, image)
     with outputs.writing() as draft:

@@ -99,7 +99,8 @@ def test_a_named_file_is_skipped_if_done_and_otherwise_kept(tmp_path, cohort, mo
     acquired, image, error, copy = (tmp_path / f"{name}{suffix}" for name in ("t2", "image", "error", "copy"))
     save(acquired, head(contrast="t2"))
     mrsynth.synthesize(cohort[1], image, uncertainty=error, model=model)
-    mrsynth.convert(cohort[1], copy)
+    for _ in range(2):
+        mrsynth.convert(cohort[1], copy)
     write_volume(edited(read_volume(image)), image)
     before = contents(tmp_path)
     assert skipped(mrsynth.synthesize(cohort[1], image, uncertainty=error, model=model)) == [True]
