@@ -38,6 +38,11 @@ class Contrast(str):
         return self.modality is CT
 
     @property
+    def is_cone_beam(self) -> bool:
+        """Whether this is a cone-beam or megavoltage CT, whose values need not be HU."""
+        return not {"cbct", "mvct"}.isdisjoint(re.findall("[a-z]+", self))
+
+    @property
     def label(self) -> str:
         """As titles and messages show it."""
         return self.upper()

@@ -6,24 +6,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import modality_of
-from mrsynth.core.notices import Notice, allowed_codes, enforce
+from mrsynth.core.notices import Notice, enforce
 from mrsynth.core.progress import Progress, silent
 from mrsynth.registration.align import find_registration
 from mrsynth.volumes.provenance import mark_synthetic, provenance_of
 
 CORTEX_MM = 60.0  # from the middle of a head
 LEAST_MOVE_MM = 0.5  # a smaller correction is not worth the blur of resampling
-
-
-def onto_grid(
-    moving: sitk.Image,
-    fixed: sitk.Image,
-    registration: str = "rigid",
-    *,
-    force: bool = False,
-    progress: Progress = silent,
-) -> sitk.Image:
-    return registered(moving, fixed, registration, allow=allowed_codes(force=force), progress=progress)[0]
 
 
 def registered(

@@ -51,7 +51,7 @@ class Request:
     def calibrate(self, sources: Sources) -> list[Calibration]:
         """Each scan, in the model's order. This needs no torch, so it is done while torch loads."""
         pairs = zip(self.model.description.source_contrasts, (sources.image, *sources.further.values()), strict=True)
-        return [calibrate(image, contrast.modality) for contrast, image in pairs]
+        return [calibrate(image, contrast) for contrast, image in pairs]
 
     def load_model(self) -> "Synthesizer":
         from mrsynth.synthesis.synthesizer import Synthesizer  # late, so that a scan is read while torch loads

@@ -175,8 +175,7 @@ def _calibrated(given: Mapping[Contrast, Scan]) -> tuple[list[Calibration], list
     """Each scan, checked as a file's would be; and the notices of those that were not yet calibrated."""
     loaded = {name: read_scan(one, contrast=name) for name, one in given.items() if not isinstance(one, Calibration)}
     scans = [
-        one if isinstance(one, Calibration) else calibrate(loaded[name].image, name.modality)
-        for name, one in given.items()
+        one if isinstance(one, Calibration) else calibrate(loaded[name].image, name) for name, one in given.items()
     ]
     return scans, check_scans({f"the {name.label} scan": scan for name, scan in loaded.items()})
 
@@ -192,7 +191,7 @@ def _aligned(
     from mrsynth.registration.resampling import registered  # slow to import, and most models have one source
 
     moved, warnings = registered(scan.image, first.image, how, allow=allow, progress=progress)
-    return (scan if moved is scan.image else calibrate(moved, contrast.modality)), warnings
+    return (scan if moved is scan.image else calibrate(moved, contrast)), warnings
 
 
 def _finished(
