@@ -11,8 +11,11 @@ if TYPE_CHECKING:
     from mrsynth.core.notices import FailedCheck as FailedCheck
     from mrsynth.core.notices import Notice as Notice
     from mrsynth.datasets.pairing import Pairing as Pairing
+    from mrsynth.evaluation.compare import CohortEvaluation as CohortEvaluation
     from mrsynth.evaluation.compare import compare as compare
+    from mrsynth.evaluation.evaluate import Evaluation as Evaluation
     from mrsynth.evaluation.evaluate import evaluate as evaluate
+    from mrsynth.evaluation.metrics.image import Metrics as Metrics
     from mrsynth.models.catalogue import list_models as list_models
     from mrsynth.models.description import ModelInfo as ModelInfo
     from mrsynth.models.editing import edit_card as edit_card
@@ -38,8 +41,11 @@ _HOMES = {
     "MRSynthError": "core.errors",
     "FailedCheck": "core.notices",
     "Notice": "core.notices",
+    "CohortEvaluation": "evaluation.compare",
     "compare": "evaluation.compare",
+    "Evaluation": "evaluation.evaluate",
     "evaluate": "evaluation.evaluate",
+    "Metrics": "evaluation.metrics.image",
     "list_models": "models.catalogue",
     "ModelInfo": "models.description",
     "edit_card": "models.editing",

@@ -2,57 +2,73 @@
 
 import sys
 import textwrap
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 import mrsynth
-from mrsynth.cli.evaluate import add_review_arguments
-from mrsynth.cli.terminal import add_device, progress_bar
+from mrsynth.cli.evaluate import add_review_arguments, review_settings
+from mrsynth.cli.terminal import add_device, progress_bar, warning_line
 from mrsynth.core.errors import MRSynthError
+from mrsynth.datasets.pairing import MAX_DAYS
 from mrsynth.models.catalogue import DEFAULT_MODEL
 from mrsynth.reporting.tables import plain_text
 
-PASSED_ON = ("source", "target", "report", "csv", "markdown", "latex", "names", "alignment", "lesions", "device")
+PASSED_ON = ("source", "target", "layout", "max_days", "include_training", "markdown", "latex", "names", "lesions")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("datasets", nargs="+", metavar="DATASET", help="a folder of subjects, or a CSV manifest")
     add("--model", action="append", metavar="NAME|FILE|RUN", help=f"once for each model (default: {DEFAULT_MODEL})")
-    add("--results", action="append", default=[], metavar="NAME=FOLDER", help="another tool's FOLDER/<subject>.nii.gz")
+    add("--results", action="append", default=[], type=named, metavar="NAME=FOLDER", help="another tool's images")
     add("--source", metavar="CONTRAST", help="what the results were made from, if no model says so")
     add("--target", metavar="CONTRAST", help="what the results show, or which of a model's targets to score")
+    add_reading_arguments(parser)
+    add("--include-training", action="store_true", help="also score patients that a model was trained on")
     add("--markdown", metavar="FILE.md", help="write the summary and the tests as Markdown tables")
     add("--latex", metavar="FILE.tex", help="write them as LaTeX tables")
     add("--names", action="store_true", help="name the patients in the report and the CSV, instead of numbering them")
     add("--no-lesions", dest="lesions", action="store_false", help="skip the inserted-lesion test")
     add_device(parser)
-    add("--force", action="store_true", help="score even scans that do not suit the models or each other")
     add_review_arguments(parser)
 
 
-def run(options: Namespace) -> int:
-    from mrsynth.evaluation.reports.tables import printed_patients, printed_tables
+def add_reading_arguments(parser: ArgumentParser) -> None:
+    """How datasets are read and paired."""
+    add = parser.add_argument
+    add("--layout", metavar="TEMPLATE", help="how the scans' paths are made, as '{subject}_{visit}/{contrast}'")
+    add("--pattern", action="append", default=[], type=named, metavar="CONTRAST=REGEX", help="which names are which")
+    add("--max-days", type=int, default=MAX_DAYS, metavar="N", help="between a pair's scans (default: %(default)s)")
 
-    results = dict(map(_named, options.results))
+
+def run(options: Namespace) -> int:
+    from mrsynth.evaluation.reports.tables import printed_summaries
+
+    results = dict(options.results)
     if len(results) < len(options.results):
         raise MRSynthError("Two folders of results have the same name. Give each its own.")
-    settings = {name: getattr(options, name) for name in (*PASSED_ON, "force", "overwrite")}
+    settings = review_settings(options, *PASSED_ON, "device")
+    settings["patterns"] = dict(options.pattern)
     with progress_bar() as progress:
         scores = mrsynth.compare(options.datasets, options.model, results=results, **settings, progress=progress)
-    for table in (printed_patients(scores, names=True), *printed_tables(scores)):
-        print(textwrap.fill(f"{table.title}. {table.caption}", 100), plain_text(table.header, table.rows), "", sep="\n")
-    if scores.inserted_lesions:
-        print(plain_text(*scores.inserted_lesion_table()), end="\n\n")
-    if (options.report or options.csv) and not options.names:
+    tables = printed_summaries(scores)
+    for table, following in zip(tables, [*tables[1:], None], strict=True):
+        print(table.title, plain_text(table.header, table.rows), "", sep="\n")
+        if following is None or following.caption != table.caption:
+            print(textwrap.fill(table.caption, 100), end="\n\n")
+    if (findings := scores.findings_table())[1]:
+        print(plain_text(*findings), end="\n\n")
+    if not (options.report or options.csv):
+        print("For each patient's figures, the other metrics and the paired tests, add --report or --csv.")
+    elif not options.names:
         key = zip(scores.labels(names=False), scores.labels(names=True), strict=True)
         print("In the files:", ", ".join(f"{label} is {name}" for label, name in key))
-    for note in (*scores.notes(), *scores.warnings()):
-        print(f"Warning: {note}", file=sys.stderr)
+    for warning in scores.warnings:
+        print(warning_line(warning), file=sys.stderr)
     return int(bool(scores.failures))
 
 
-def _named(results: str) -> tuple[str, str]:
-    name, _, folder = results.partition("=")
-    if not (name.strip() and folder):
-        raise MRSynthError(f"--results takes a name and a folder, as in synthsr=images, not '{results}'.")
-    return name.strip(), folder
+def named(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not (name.strip() and value):
+        raise ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    return name.strip(), value

@@ -6,70 +6,69 @@ import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import mrsynth
-from mrsynth.cli.terminal import add_overwrite, progress_bar
+from mrsynth.cli.terminal import add_allow, add_overwrite, progress_bar, warning_line
 from mrsynth.core.errors import MRSynthError
 from mrsynth.reporting.tables import plain_text
 
 if TYPE_CHECKING:
-    from mrsynth.evaluation.case.score import Evaluation
+    from mrsynth.evaluation.evaluate import Evaluation
 
-PASSED_ON = ("source", "series", "alignment", "transform", "brain", "report", "csv", "difference", "force", "overwrite")
+PASSED_ON = ("source", "series", "source_series", "transform", "brain", "difference")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("synthetic", metavar="SYNTHETIC", help="the image to score")
     add("acquired", metavar="ACQUIRED", help="the real scan of the same head and contrast")
-    add("--json", action="store_true", help="print JSON instead of a table")
-    add("--difference", metavar="FILE", help="write synthetic minus acquired, in grey levels or HU")
-    add(
-        "--mask",
-        action="append",
-        default=[],
-        metavar="[NAME=]FILE",
-        help="also score within it, and each of its labels",
-    )
     add("--source", metavar="INPUT", help="what SYNTHETIC was made from: register to that, and show it in the report")
     add("--series", metavar="NUMBER|UID", help="the DICOM series in ACQUIRED")
+    add("--source-series", metavar="NUMBER|UID", help="the DICOM series in the source")
+    add("--json", action="store_true", help="print every metric as JSON, instead of a table of the main ones")
+    add("--difference", metavar="FILE", help="write synthetic minus acquired, in grey levels or HU")
+    add("--mask", action="append", default=[], metavar="[NAME=]FILE", help="also score within it, and each label")
     add("--transform", metavar="TRANSFORM.tfm", help="from SYNTHETIC to ACQUIRED points, in place of --alignment")
     add("--brain", action="store_true", help="register by the brain alone")
-    add("--force", action="store_true", help="score even a scan that seems to be of another contrast or person")
     add_review_arguments(parser)
 
 
 def add_review_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--report", metavar="FILE.html", help="write one self-contained page, with pictures and plots")
-    parser.add_argument("--csv", metavar="FILE.csv", help="write the figures as a table")
-    parser.add_argument(
-        "--alignment",
-        choices=("auto", "rigid", "affine", "aligned"),
-        default="auto",
-        help="default: rigid registration, unless the scans share a grid and lie within 5 mm",
-    )
+    add = parser.add_argument
+    add("--report", metavar="FILE.html", help="write one self-contained page, with pictures and plots")
+    add("--csv", metavar="FILE.csv", help="write every metric, unrounded")
+    words = "default: rigid registration, unless the scans share a grid and lie within 5 mm"
+    add("--alignment", choices=("auto", "rigid", "affine", "aligned"), default="auto", help=words)
+    words = "the scan that the masks were drawn on (default: the acquired one if they have its grid)"
+    add("--mask-space", choices=("acquired", "source"), help=words)
+    add_allow(parser)
     add_overwrite(parser)
 
 
+def review_settings(options: Namespace, *more: str) -> dict[str, Any]:
+    """The keywords that `add_review_arguments` stands for, and `more`."""
+    names = ("report", "csv", "alignment", "mask_space", "allow", "force", "overwrite", *more)
+    return {name: getattr(options, name) for name in names}
+
+
 def run(options: Namespace) -> None:
-    from mrsynth.evaluation.reports.case import MOST_LESIONS, readable_table
-    from mrsynth.evaluation.reports.figures_text import lesion_table
+    from mrsynth.evaluation.reports.tables import case_table, largest_lesions
 
     masks = dict(_named(mask, number) for number, mask in enumerate(options.mask, 1))
     if len(masks) < len(options.mask):
         raise MRSynthError("Two masks have the same name. Give each its own.")
-    settings = {name: getattr(options, name) for name in PASSED_ON}
+    settings = review_settings(options, *PASSED_ON)
     with progress_bar() as progress:
         evaluation = mrsynth.evaluate(options.synthetic, options.acquired, masks=masks, **settings, progress=progress)
     for warning in evaluation.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        print(warning_line(warning), file=sys.stderr)
     if options.json:
         print(json.dumps(_as_json(evaluation), indent=1))
         return
-    print(plain_text(*readable_table(evaluation)))
+    print(plain_text(*case_table(evaluation)))
     if evaluation.lesions:
-        print(f"\nThe largest lesions:\n{plain_text(*lesion_table(evaluation.lesions[:MOST_LESIONS]))}")
+        print(f"\nThe largest lesions:\n{plain_text(*largest_lesions(evaluation))}")
     print(f"\nScale: {evaluation.scale}.\nAlignment: {evaluation.alignment}.")
 
 
@@ -81,17 +80,18 @@ def _named(mask: str, number: int) -> tuple[str, str]:
 
 def _as_json(evaluation: "Evaluation") -> dict[str, object]:
     regions = {
-        region: {name: None if value == math.inf else value for name, value in figures.metrics().items()}
-        | {"voxels": figures.voxels, "below_floor": figures.below_floor}
-        for region, figures in evaluation.figures.items()
+        region: {name: None if value == math.inf else value for name, value in metrics.as_dict().items()}
+        | {"voxels": metrics.voxels, "below_floor": metrics.below_floor}
+        for region, metrics in evaluation.figures.items()
     }
     return {
         "regions": regions,
         "lesions": [asdict(lesion) for lesion in evaluation.lesions],
         "unit": evaluation.unit,
-        "range": [evaluation.pair.scale.low, evaluation.pair.scale.high],
-        "scale": evaluation.scale,
+        "range": [evaluation.scale.low, evaluation.scale.high],
+        "scale": evaluation.scale.text,
         "alignment": evaluation.alignment,
         "slices": [{"height_mm": height, "head_mae": mae} for height, mae in evaluation.slice_errors()],
         "warnings": evaluation.warnings,
+        "warning_codes": [warning.code for warning in evaluation.warnings],
     }

@@ -1,11 +1,13 @@
 """Prepare a reader study in which only the anatomy can tell an acquired slice from a synthetic one."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,17 +17,18 @@ from mrsynth.calibration import Calibration, calibrate
 from mrsynth.calibration.morphology import shrink
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import FailedCheck
 from mrsynth.core.progress import Progress, part, silent
+from mrsynth.core.scales import CT_WINDOW_HU
 from mrsynth.evaluation import study
-from mrsynth.evaluation.case.alignment import find_alignment
-from mrsynth.evaluation.case.checks import Mismatch, contrast_mismatch
-from mrsynth.evaluation.case.reference import BRAIN, HEAD, INTERIOR, AcquiredScan
+from mrsynth.evaluation.case.alignment import AlignmentKind, CaseSettings, align_case
+from mrsynth.evaluation.case.reference import BRAIN, HEAD, INTERIOR, Reference
+from mrsynth.evaluation.case.synthetic import SyntheticImage
+from mrsynth.evaluation.cohort.cases import Cohort
 from mrsynth.models.description import ModelInfo
-from mrsynth.outputs import Outputs, PathName
-from mrsynth.preprocessing.intensity import CT_WINDOW_HU
+from mrsynth.outputs import Outputs, PathName, as_path
 from mrsynth.reporting.pictures import display_window, grey, upright
 from mrsynth.volumes.axial import AxialView
-from mrsynth.volumes.provenance import provenance_of
 
 FINEST_PIXEL_MM = 1.0  # what the networks draw, however fine the source's grid
 FIELD_MM = 240.0
@@ -49,7 +52,7 @@ class StudyCase:
     source: sitk.Image
     acquired: sitk.Image
     synthetic: Mapping[str, sitk.Image]
-    alignment: str | sitk.Transform = "rigid"
+    alignment: AlignmentKind | sitk.Transform = "rigid"
     patient: str = ""
 
 
@@ -67,6 +70,7 @@ def prepare_study(
     cases: Iterable[StudyCase],
     folder: PathName,
     *,
+    key: PathName | None = None,
     seed: int = 0,
     detections: int = 40,
     ratings: int = 10,
@@ -76,15 +80,17 @@ def prepare_study(
 
     Args:
         cases: They are taken one at a time, so a generator need not hold them all.
-        folder: New, empty, or an earlier study that nobody has answered. An existing folder keeps its permissions.
+        folder: For the readers: new or empty. An existing folder keeps its permissions.
+        key: The file that says what is synthetic. By default it is FOLDER-key.json, beside the folder.
         seed: The same seed and cases give the same trials.
         detections: The number of trials that ask "acquired or synthetic?".
         ratings: The number of trials that ask for ratings.
-        overwrite: Write into any other folder too. The answers of a study there are deleted.
+        overwrite: Replace a study that is there, with its answers and its key.
     """
     if min(detections, ratings, seed) < 0 or not detections + ratings:
         raise MRSynthError("A study needs at least one trial, and a seed that is not negative.")
-    outputs = Outputs([(folder, study.READER_STUDY)], overwrite=overwrite)
+    key = key or study.key_path(as_path(folder, "folder"))
+    outputs = Outputs([(folder, study.READER_STUDY), (key, "key")], overwrite=overwrite)
     slices: list[_Slice] = []
     patients: dict[str | int, int] = {}
     for number, case in enumerate(cases, 1):
@@ -93,8 +99,8 @@ def prepare_study(
         raise MRSynthError("No slice of the brain is covered by both scans. Check that they are aligned.")
     trials = _draw_trials(slices, np.random.default_rng(seed), detections, ratings)
     with outputs.writing() as draft:
-        _write(draft(folder), trials, seed)
-    return study.Study(Path(folder))
+        _write(draft(folder), draft(key), trials, seed)
+    return study.Study(Path(folder), key=Path(key))
 
 
 def dataset_cases(
@@ -102,6 +108,9 @@ def dataset_cases(
     models: Sequence[PathName | ModelInfo],
     device: str = "auto",
     progress: Progress = silent,
+    *,
+    include_training: bool = False,
+    **reading: Any,
 ) -> Iterator[StudyCase]:
     """Each paired case of the datasets, with every model's synthesis, made as it is needed.
 
@@ -110,39 +119,38 @@ def dataset_cases(
         models: Names, files or runs, of one direction. Of a run with folds, the one that left the patient out is used.
         device: As for synthesis.
         progress: Hears how far the work is.
+        include_training: Also take the patients that a model was trained or validated on, whose images look too good.
+        reading: `layout`, `patterns` and `max_days`, as for `compare`.
     """
-    from mrsynth.evaluation.cohort.cases import Cohort
-    from mrsynth.evaluation.cohort.methods import TrainedModel
-
-    cohort = Cohort([Path(dataset) for dataset in datasets], models, device)
-    trained = {name: method for name, method in cohort.methods.items() if isinstance(method, TrainedModel)}
-    for index, case in enumerate(cohort.cases):
-        step = part(progress, index / len(cohort.cases), (index + 1) / len(cohort.cases))
-        source, acquired = cohort.read(case)
-        synthetic = {}
-        for name, model in trained.items():
-            folds, trained_on = model.folds_for(cohort.visits[case.subject])
-            if trained_on:
-                log.warning(
-                    "%s saw %s in its %s split, so its images will look too good.", name, case.subject, trained_on
-                )
+    cohort = Cohort([Path(dataset) for dataset in datasets], models, device, **reading)
+    members, notes = cohort.members(include_training)
+    for note in notes:
+        log.warning("%s", note, extra={"hint": note.hint})
+    visits = [(member, case) for member in members for case in member.cases]
+    for index, (member, case) in enumerate(visits):
+        step = part(progress, index / len(visits), (index + 1) / len(visits))
+        source, synthetic = case.scans[cohort.sources[0]].read(), {}
+        for name, model in cohort.models.items():
             further = {str(one): case.scans[one].read() for one in model.info.description.source_contrasts[1:]}
-            synthetic[name] = folds[0](source, further, progress=step).image
-        yield StudyCase(source, acquired, synthetic, patient=case.subject)
+            synthetic[name] = model.folds_for(member.visits)[0][0](source, further, progress=step).image
+        yield StudyCase(source, case.scans[cohort.target].read(), synthetic, patient=member.cases[0].name)
 
 
-def _write(folder: Path, trials: list[tuple[str, _Slice, str | None]], seed: int) -> None:
+def _write(folder: Path, key: Path, trials: list[tuple[str, _Slice, str | None]], seed: int) -> None:
+    digest = hashlib.sha256()  # of what the readers see, by which a key is known as this study's
     for number, (kind, one, model) in enumerate(trials, 1):
         panels = [model] if kind == study.DETECTION else [None, model]
-        np.save(study.image_path(folder, number), [one.source, *(one.images[panel] for panel in panels)])
+        images = np.array([one.source, *(one.images[panel] for panel in panels)])
+        np.save(study.image_path(folder, number), images)
+        digest.update(images.tobytes())
     public = [{"kind": kind, "pixel_mm": one.pixel_mm} for kind, one, _ in trials]
-    key = [
+    secret = [
         {"model": model, "case": one.case, "patient": one.patient, "height_mm": one.height_mm}
         for _, one, model in trials
     ]
-    for name, fields in ((study.STUDY, {"trials": public}), (study.KEY, {"seed": seed, "trials": key})):
-        text = json.dumps({"format": study.FORMAT_VERSION, "notice": study.NOTICE, **fields}, indent=1)
-        (folder / name).write_text(text, encoding="utf-8")
+    shared = {"format": study.FORMAT_VERSION, "notice": study.NOTICE, "study": digest.hexdigest()[:16]}
+    for path, fields in ((folder / study.STUDY, {"trials": public}), (key, {"seed": seed, "trials": secret})):
+        path.write_text(json.dumps(shared | fields, indent=1), encoding="utf-8")
 
 
 def _draw_trials(
@@ -190,20 +198,17 @@ def _blinded_slices(number: int, patient: int, case: StudyCase) -> Iterator[_Sli
         yield _Slice(number, patient, round(heights[index], 1), pixel_mm, grey(shown_source, *window), images)
 
 
-def _acquired_on_source(number: int, case: StudyCase, source: Calibration, voxel_mm: np.ndarray) -> AcquiredScan:
-    if not case.synthetic or provenance_of(case.acquired):
-        raise MRSynthError(
-            f"Case {number} of the study needs an acquired scan that is not synthetic, and a synthetic one."
-        )
+def _acquired_on_source(number: int, case: StudyCase, source: Calibration, voxel_mm: np.ndarray) -> Reference:
+    if not case.synthetic:
+        raise MRSynthError(f"Case {number} of the study needs a synthetic image.")
     scan = calibrate(case.acquired)
-    if cause := contrast_mismatch(next(iter(case.synthetic.values())), scan):
-        raise MRSynthError(f"Case {number} of the study: {cause}")
+    contrasts = SyntheticImage(next(iter(case.synthetic.values())), scan.modality).contrasts
     try:
-        transform = find_alignment(case.source, case.acquired, case.alignment).transform
-    except Mismatch as error:
-        raise MRSynthError(f"Case {number} of the study: {error.cause} Leave that case out.") from error
+        alignment = align_case(source, scan, contrasts, CaseSettings(case.alignment))
+    except FailedCheck as error:
+        raise MRSynthError(f"Leave case {number} out of the study. {error}") from error
     blurred = AxialView.of(_blurred(scan.image, voxel_mm, scan.modality is CT, resampled=True))
-    return AcquiredScan(replace(scan, view=blurred), case.source, transform, source.head)
+    return Reference(replace(scan, view=blurred), source, alignment)
 
 
 def _field_around(outline: np.ndarray, pixel_mm: float, spacing: tuple[float, ...]) -> np.ndarray:
@@ -213,7 +218,7 @@ def _field_around(outline: np.ndarray, pixel_mm: float, spacing: tuple[float, ..
     return np.stack(np.meshgrid(*axes, indexing="ij"))
 
 
-def _worth_showing(acquired: AcquiredScan, source_head: np.ndarray) -> list[int]:
+def _worth_showing(acquired: Reference, source_head: np.ndarray) -> list[int]:
     """Slices with plenty of brain, which the acquired scan covers from side to side."""
     brain = np.count_nonzero(acquired.flags & (BRAIN | INTERIOR) == BRAIN | INTERIOR, axis=(1, 2))
     covered = np.count_nonzero((acquired.flags > 0) & source_head, axis=(1, 2))

@@ -141,6 +141,11 @@ def picture(file: bytes, description: str, hidden: bool = False) -> str:
     return f'<img alt="{escape(description)}" {"hidden " if hidden else ""}src="{address}">'
 
 
+def still(plane: Plane) -> str:
+    """The main picture of a `plane`, for where no script runs."""
+    return picture(plane.pictures[plane.first], f"{plane.name} slice")
+
+
 def viewer(planes: Sequence[Plane]) -> str:
     """One picture of each plane, with a slider to reach the others."""
     parts = []

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from mrsynth.calibration import modality_of
 from mrsynth.core.caution import CAUTION
 from mrsynth.core.contrasts import CT
-from mrsynth.core.windows import CT_WINDOW_HU
+from mrsynth.core.scales import CT_WINDOW_HU
 from mrsynth.reporting.html import Plane
 from mrsynth.volumes.axial import AxialView
 from mrsynth.volumes.provenance import provenance_of

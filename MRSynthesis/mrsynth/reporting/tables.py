@@ -25,6 +25,11 @@ class PrintedTable:
     header: list[str]
     rows: list[list[object]]
 
+    @property
+    def lines(self) -> list[Sequence[object]]:
+        """The header, and then the rows."""
+        return [self.header, *self.rows]
+
 
 def is_formula(text: str) -> bool:
     """Whether the text needs an apostrophe before it to stay text in a spreadsheet."""

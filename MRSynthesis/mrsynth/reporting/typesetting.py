@@ -23,7 +23,7 @@ def markdown_text(tables: Sequence[PrintedTable], notes: Sequence[str]) -> str:
     """A document with these `tables`, after the `notes` that qualify them."""
     blocks = [_markdown(text) for text in (CAUTION, *notes)]
     for table in tables:
-        lines = [f"| {' | '.join(map(_markdown, row))} |" for row in (table.header, *table.rows)]
+        lines = [f"| {' | '.join(map(_markdown, row))} |" for row in table.lines]
         lines.insert(1, "|---" * len(table.header) + "|")
         blocks += [f"## {_markdown(table.title)}", "\n".join(lines), _markdown(table.caption)]
     return "\n\n".join(blocks) + "\n"
@@ -33,7 +33,7 @@ def latex_text(tables: Sequence[PrintedTable], notes: Sequence[str]) -> str:
     """A floating table for each of the `tables`, to \\input into a paper. Every caption ends with the `notes`."""
     lines = [f"% {CAUTION}", r"% These tables need \usepackage{booktabs}."]
     for table in tables:
-        rows = [" & ".join(map(_latex_cell, row)) + r" \\" for row in (table.header, *table.rows)]
+        rows = [" & ".join(map(_latex_cell, row)) + r" \\" for row in table.lines]
         lines += [
             "",
             r"\begin{table}[htbp]",

@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 from unittest.mock import Mock
 
@@ -11,8 +12,8 @@ from mrsynth import evaluate
 from mrsynth.calibration import calibrate
 from mrsynth.cli import main
 from mrsynth.core.caution import CAUTION
-from mrsynth.evaluation.case.checks import Mismatch
-from mrsynth.evaluation.case.score import cycle_check
+from mrsynth.core.notices import FailedCheck
+from mrsynth.evaluation.evaluate import cycle_check
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.files import read_volume, write_volume
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
@@ -179,18 +180,53 @@ def test_another_contrast_is_refused_unless_forced(synthetic, acquired):
         (marked(t1 * 1, contrast="t1"), acquired),
         (t1, acquired),
     ):
-        with pytest.raises(Mismatch, match="The acquired scan"):
+        with pytest.raises(FailedCheck, match="The acquired scan"):
             evaluate(drawn, real, alignment="aligned")
     assert evaluate(synthetic, t1, alignment="aligned", force=True).warnings[0].startswith("Forced: The acquired scan")
 
 
-@pytest.mark.parametrize("other", ["stranger", "mirror image"])
-def test_another_head_on_the_same_grid_is_refused_unless_forced(other):
-    synthetic, wrong = marked(person("t2")), person("t2", seed=1) if other == "stranger" else mirrored(person("t2"))
-    with pytest.raises(Mismatch, match="--force"):
-        evaluate(synthetic, wrong)
-    if other == "stranger":
-        assert evaluate(synthetic, wrong, force=True).warnings[0].startswith("Forced:")
+def test_a_stranger_is_refused_by_the_source_and_only_doubted_by_a_synthetic_image():
+    synthetic, stranger = marked(person("t2")), person("t2", seed=1)
+    with pytest.raises(FailedCheck, match="two people"):
+        evaluate(synthetic, stranger, source=person("t1"))
+    (doubt,) = evaluate(synthetic, stranger).warnings
+    assert (doubt.code, doubt.hint.option) == ("anatomy-unverified", "source")
+
+
+def test_a_mirror_image_is_refused_even_by_a_synthetic_image():
+    with pytest.raises(FailedCheck, match="mirror image"):
+        evaluate(marked(person("t2")), mirrored(person("t2")))
+
+
+@pytest.mark.parametrize("space", ["acquired", "source", None])
+def test_on_a_shared_grid_a_mask_goes_with_the_scan_that_it_was_drawn_on(synthetic, acquired, box, space):
+    acquired[BOX] = 2000
+    shift = sitk.TranslationTransform(3, (9, 0, 0))  # five voxels
+    real, mask = (sitk.Resample(image, shift, sitk.sitkNearestNeighbor) for image in (acquired, box))
+    masks = {"lesion": box if space == "source" else mask}
+    result = evaluate(synthetic, real, transform=shift.GetInverse(), masks=masks, mask_space=space)
+    truth = evaluate(synthetic, acquired, alignment="aligned", masks={"lesion": box})
+    assert result.lesions[0].acquired == pytest.approx(truth.lesions[0].acquired, rel=0.01)
+    assert [warning.code for warning in result.warnings] == ([] if space else ["mask-space"])
+
+
+def test_it_takes_what_synthesize_returns(acquired, tmp_path):
+    model, ct = identity_model(tmp_path / "same.safetensors"), tmp_path / "ct.nrrd"
+    write_volume(phantom_image("ct"), ct)
+    made = [mrsynth.synthesize(ct, model=model, **how) for how in ({}, {"target": "all"}, {"output": tmp_path / "a"})]
+    one, of_all, of_file = (evaluate(result, acquired, alignment="aligned") for result in made)
+    assert one.source.IsSameImageGeometryAs(acquired)
+    assert one.figures == of_all.figures
+    assert of_file.figures["brain"].mae == pytest.approx(one.figures["brain"].mae, rel=0.01)
+    with pytest.raises(mrsynth.MRSynthError, match="holds 2 results"):
+        evaluate({"t1": made[0], "t2": made[0]}, acquired)
+
+
+def test_with_the_source_a_model_gains_nothing_by_leaving_slices_blank(synthetic, acquired):
+    whole = evaluate(synthetic, acquired, source=phantom_image("ct"), alignment="aligned").figures["head"]
+    synthetic[:, :, :8] = 0
+    partial = evaluate(synthetic, acquired, source=phantom_image("ct"), alignment="aligned").figures["head"]
+    assert (partial.voxels, partial.mae > whole.mae + 10) == (whole.voxels, True)
 
 
 def test_single_slices_are_scored_as_stored_with_a_warning(synthetic, acquired):
@@ -204,9 +240,15 @@ def test_two_patients_dicom_is_refused_unless_forced(synthetic, acquired, tmp_pa
         voxels, table = sitk.GetArrayFromImage(acquired), 6.0 * np.arange(-11.5, 12)
         write_series(tmp_path / name, voxels, table, spacing=(1.8, 1.8), Modality="MR", PatientID=number)
     scans = {"acquired": tmp_path / "acquired", "source": tmp_path / "source", "alignment": "aligned"}
-    with pytest.raises(mrsynth.MRSynthError, match="different patients"):
-        evaluate(synthetic, **scans)
-    assert evaluate(synthetic, **scans, force=True).figures["brain"].mae < 1
+    for allow in ((), "wrong-contrast"):
+        with pytest.raises(FailedCheck, match="different patients") as refusal:
+            evaluate(synthetic, **scans, allow=allow)
+    assert pickle.loads(pickle.dumps(refusal.value)).codes == ("two-patients",)
+    files = {"report": tmp_path / "a.html", "csv": tmp_path / "a.csv"}
+    result = evaluate(synthetic, **scans, force=True, **files)
+    assert (result.figures["brain"].mae < 1, [warning.code for warning in result.warnings]) == (True, ["two-patients"])
+    for text in (*provenance_of(result.difference).warnings, *(path.read_text("utf-8") for path in files.values())):
+        assert ("different patients" in text, tmp_path.name in text) == (True, False)
 
 
 def test_a_notebook_shows_a_picture_and_a_table_and_wrong_types_are_named(synthetic, acquired):
@@ -255,7 +297,7 @@ def test_the_command_gives_json_csv_a_map_and_a_page_without_names(files, tmp_pa
         assert html.count(f'alt="{plane} slice" src') == 1 < html.count(f'alt="{plane} slice" hidden')
     assert html.index(CAUTION) < html.index("SSIM") < html.index("<img") < html.index("<table") < html.index("<svg")
     assert set(re.findall(r'(?:src|href)="(\w+)', html)) == {"data"}
-    assert (html.count("<script"), html.count("&lt;script&gt;"), html.count("<td>&lt;b&gt;")) == (1, 1, 2)
+    assert (html.count("<script"), html.count("&lt;script&gt;"), html.count("<td>&lt;b&gt;")) == (1, 1, 3)
     assert "Doe" not in re.sub(r"base64,[^\"]*", "", html)
     assert "Doe" not in text
 
@@ -264,9 +306,9 @@ def test_wrong_files_are_refused_and_inputs_are_kept(files, tmp_path):
     (tmp_path / "not.tfm").write_text("text")
     for arguments, options, cause in (
         (("synthetic", "t1"), {}, "The acquired scan"),
-        (("t2", "synthetic"), {}, "synthetic image first"),
+        (("t2", "synthetic"), {}, "itself synthetic"),
         (("synthetic", "t2"), {"difference": files["t2"]}, "also an input"),
-        (("synthetic", "t2"), {"difference": files["t1"]}, "--overwrite"),
+        (("synthetic", "t2"), {"difference": files["t1"]}, "exists"),
         (("synthetic", "t2"), {"report": tmp_path / "not.tfm" / "page.html"}, "not a folder"),
         (("synthetic", "t2"), {"report": files["box"]}, "ends in .html"),
         (("synthetic", "t2"), {"transform": tmp_path / "not.tfm"}, "not an ITK transform"),
@@ -275,7 +317,7 @@ def test_wrong_files_are_refused_and_inputs_are_kept(files, tmp_path):
             evaluate(*(files[name] for name in arguments), **options)
 
 
-def test_only_earlier_outputs_are_replaced_and_all_appear_or_none(synthetic, acquired, tmp_path, monkeypatch):
+def test_nothing_is_replaced_unasked_and_all_appear_or_none(synthetic, acquired, tmp_path, monkeypatch):
     paths = {"report": tmp_path / "a.html", "csv": tmp_path / "a.csv", "difference": tmp_path / "a.nii"}
     small = marked(synthetic[:, :, 12:13]), acquired[:, :, 12:13]
     with monkeypatch.context() as patch:
@@ -283,12 +325,10 @@ def test_only_earlier_outputs_are_replaced_and_all_appear_or_none(synthetic, acq
         with pytest.raises(KeyboardInterrupt):
             evaluate(*small, **paths)
     assert not list(tmp_path.iterdir())
-    for _ in range(2):
-        evaluate(*small, **paths)
-    for path in (paths["report"], paths["csv"]):
-        path.write_text("mine")
-        with pytest.raises(mrsynth.MRSynthError, match="--overwrite"):
-            evaluate(*small, **paths)
-        assert path.read_text() == "mine"
-        evaluate(*small, **paths, overwrite=True)
-        assert "SSIM" in path.read_text("utf-8")
+    evaluate(*small, **paths)
+    paths["report"].write_text("mine")
+    for name, path in paths.items():
+        with pytest.raises(mrsynth.MRSynthError, match="exists"):
+            evaluate(*small, **{name: path})
+    evaluate(*small, **paths, overwrite=True)
+    assert "SSIM" in paths["report"].read_text("utf-8")

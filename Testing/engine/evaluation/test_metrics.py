@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage import metrics as reference
 
-from mrsynth.evaluation.metrics.image import Figures, difference, measure
+from mrsynth.evaluation.metrics.image import Metrics, difference, measure
 from mrsynth.evaluation.metrics.scales import HOUNSFIELD, MR_LEVELS
 from mrsynth.testing.phantom import head_phantom
 
@@ -28,7 +28,7 @@ def test_values_worked_out_by_hand():
     # Errors 10, 20, 0 and 50. The last is over an acquired 0, so only 1/2, 1/5 and 0 are relative errors.
     found = figures(np.uint8([[[10, 120]], [[200, 50]]]), np.uint8([[[20, 100]], [[200, 0]]]))
     assert (found.voxels, found.below_floor, found.slice_mae) == (4, 1, {0: 15, 1: 25})
-    metrics = found.metrics()
+    metrics = found.as_dict()
     assert metrics.pop("ssim") is None  # the slices are smaller than its window
     assert (metrics.pop("bone_dice"), metrics.pop("contrast_kept")) == (None, None)
     assert metrics == pytest.approx(
@@ -36,10 +36,10 @@ def test_values_worked_out_by_hand():
             "mae": 20,
             "mse": 750,
             "psnr": 19.3802,  # 10 log10(65025 / 750)
-            "rmae": 0.7 / 3,
-            "rmse": 0.29 / 3,
-            "rrmse": 0.310913,
-            "rpsnr": 58.2780,  # 10 log10(65025 * 3 / 0.29)
+            "relative_mae": 0.7 / 3,
+            "relative_mse": 0.29 / 3,
+            "relative_rmse": 0.310913,
+            "relative_psnr": 58.2780,  # 10 log10(65025 * 3 / 0.29)
             "mi": math.log(4),
         },
         rel=1e-5,
@@ -58,7 +58,7 @@ def test_equal_images_and_empty_regions():
     image = np.random.default_rng(0).integers(0, 255, (2, 9, 9))
     same = figures(image, image)
     assert (same.mae, same.psnr, same.ssim) == (0, math.inf, pytest.approx(1))
-    assert figures(image, image, image < 0) == Figures()
+    assert figures(image, image, image < 0) == Metrics()
 
 
 def test_scikit_image_agrees_on_a_head():
@@ -101,7 +101,7 @@ def test_hounsfield_figures_are_the_challenges(slices):
     assert found.mae == pytest.approx(np.abs(real - drawn)[mask].mean())
     assert found.psnr == pytest.approx(reference.peak_signal_noise_ratio(*(x[mask] for x in clipped), data_range=4024))
     assert found.ssim == pytest.approx(similarity[inner][np.squeeze(mask)[inner]].mean(), abs=1e-5)
-    assert (found.rmae, found.mi, found.below_floor) == (None, None, None)
+    assert (found.relative_mae, found.mi, found.below_floor) == (None, None, None)
 
 
 def test_bone_dice_worked_out_by_hand():

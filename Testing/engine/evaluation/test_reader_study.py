@@ -8,17 +8,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import expit
 
 from mrsynth.calibration import calibrate
 from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation.blinding import StudyCase, dataset_cases, prepare_study
-from mrsynth.evaluation.study import ACQUIRED, DETECTION, RATING, SYNTHETIC, Study
+from mrsynth.evaluation.study import ACQUIRED, DETECTION, RATING, SYNTHETIC, Study, key_path
 from mrsynth.evaluation.study.intervals import Answer, accuracy_interval, rating_interval
 from mrsynth.volumes.files import write_volume
 from mrsynth.volumes.provenance import Provenance, mark_synthetic
 from Testing.support.models import identity_model, phantom_image
+
+RELEASED = Path(__file__).parents[2] / "released"
 
 
 @pytest.fixture(scope="module")
@@ -40,11 +44,12 @@ def prepared(case, tmp_path_factory):
 
 @pytest.fixture
 def folder(prepared, tmp_path):
+    shutil.copy(key_path(prepared), tmp_path / "study-key.json")
     return shutil.copytree(prepared, tmp_path / "study")
 
 
 def key(folder):
-    return json.loads((folder / "key.json").read_text())["trials"]
+    return json.loads(key_path(folder).read_text())["trials"]
 
 
 def take(study, wrong=0, stop=None):
@@ -113,7 +118,7 @@ def test_wrong_answers_are_not_saved(folder):
 
 def test_a_study_is_never_overwritten_or_misread(case, folder):
     take(Study(folder), stop=1)
-    with pytest.raises(MRSynthError, match="not an earlier reader study without answers"):
+    with pytest.raises(MRSynthError, match="Choose another output"):
         prepare_study([case], folder)
     next(folder.glob("answers-*")).write_text("{")
     with pytest.raises(MRSynthError, match="damaged"):
@@ -137,7 +142,7 @@ def test_a_new_study_keeps_the_chosen_folder_and_what_else_is_in_it(small_case, 
     before = tmp_path.stat()
     study = prepare_study([small_case], tmp_path, detections=4, ratings=0)
     old_trial = study.current()
-    assert len(prepare_study([small_case], tmp_path, seed=1, detections=2, ratings=0)) == 2
+    assert len(prepare_study([small_case], tmp_path, seed=1, detections=2, ratings=0, overwrite=True)) == 2
     with pytest.raises(MRSynthError, match="another study"):
         study.answer(old_trial, ACQUIRED)
     take(Study(tmp_path))
@@ -146,7 +151,6 @@ def test_a_new_study_keeps_the_chosen_folder_and_what_else_is_in_it(small_case, 
     assert {path.name for path in tmp_path.iterdir()} == {
         "instructions.txt",
         "study.json",
-        "key.json",
         "trial-0001.npy",
     }
 
@@ -164,7 +168,26 @@ def test_the_visits_of_one_person_are_one_patient(small_case, tmp_path):
     cases = [replace(small_case, patient=name) for name in ("anna", "", "anna")]
     prepare_study(cases, tmp_path, detections=100, ratings=0)
     assert {(trial["case"], trial["patient"]) for trial in key(tmp_path)} == {(1, 1), (2, 2), (3, 1)}
-    assert "anna" not in (tmp_path / "key.json").read_text()
+    assert "anna" not in key_path(tmp_path).read_text()
+
+
+def test_the_readers_folder_holds_no_key_and_another_studys_key_is_refused(small_case, folder, tmp_path):
+    other = prepare_study([small_case], tmp_path / "other", key=tmp_path / "safe" / "key.json", detections=2, ratings=0)
+    assert (other.has_key, Study(other.folder).has_key) == (True, False)
+    assert not any("model" in path.read_text() for path in other.folder.glob("*.json"))
+    readers = Study(other.folder)
+    while trial := readers.current():
+        readers.answer(trial, ACQUIRED)
+    assert other.summary()[1][0][:5] == ["reader 1", "all", "accuracy", 2, 0.5]
+    for study, cause in ((readers, "needs the study's key"), (Study(folder, key=other.key), "another study")):
+        with pytest.raises(MRSynthError, match=cause):
+            study.summary()
+
+
+def test_a_study_of_release_0_3_0_goes_on_with_its_key_inside(tmp_path):
+    study = Study(shutil.copytree(RELEASED / "0.3.0" / "study", tmp_path / "study"), "B")
+    assert study.current().number == 3
+    assert study.summary()[1][0][:5] == ["A", "all", "accuracy", 4, 0.5]
 
 
 def test_a_name_in_any_unicode_form_is_one_reader(folder):
@@ -175,7 +198,7 @@ def test_a_name_in_any_unicode_form_is_one_reader(folder):
 
 
 def test_a_study_of_release_0_2_0_goes_on(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[2] / "released" / "0.2.0" / "study", tmp_path / "study")
+    folder = shutil.copytree(RELEASED / "0.2.0" / "study", tmp_path / "study")
     study = Study(folder, "Dr M\u00fcller")  # who began with a separate diaeresis, and said "acquired" twice
     assert (len(study), study.answered, Study(folder, "Rossi").current()) == (5, 2, None)
     for answer in (SYNTHETIC, ACQUIRED, {"overall": 9}):
@@ -215,8 +238,18 @@ def test_the_intervals_equal_the_textbooks_where_those_apply():
     assert rating_interval(answers_of(ratings), 1, 10) == pytest.approx(expected)
 
 
+@given(st.integers(0, 1000), st.integers(1, 6), st.integers(1, 4))
+def test_no_interval_is_narrower_than_for_independent_answers(seed, patients, readers):
+    values = np.random.default_rng(seed).integers(1, 11, (patients, 6, readers))
+    low, high = accuracy_interval(answers_of(values > 4))
+    wilson = stats.binomtest(int(np.sum(values > 4)), values.size).proportion_ci(method="wilson")
+    assert low - 1e-9 <= wilson.low <= wilson.high <= high + 1e-9
+    student = stats.ttest_1samp(values.ravel(), 0).confidence_interval()
+    assert np.ptp(rating_interval(answers_of(values), -np.inf, np.inf)) >= np.ptp(student) - 1e-9
+
+
 @pytest.mark.parametrize(("patients", "readers"), [(8, 1), (10, 3), (6, 5)])
-def test_the_interval_covers_the_truth_95_times_in_100(patients, readers):
+def test_the_interval_covers_the_truth_at_least_95_times_in_100(patients, readers):
     """Patients, slices and readers each shift the odds of a right answer, and trials fall on patients by chance."""
     draw, studies, trials, covered = np.random.default_rng(patients), 3000, 40, 0
     patient_sd, slice_sd, reader_sd = spreads = (0.8, 0.5, 0.5 * (readers > 1))
@@ -230,7 +263,7 @@ def test_the_interval_covers_the_truth_95_times_in_100(patients, readers):
             [Answer(mark, owner, who) for owner, row in marks for who, mark in enumerate(row)]
         )
         covered += low <= truth <= high
-    assert 0.93 <= covered / studies <= 0.97
+    assert 0.95 <= covered / studies <= 0.98  # never being narrower than for independent answers adds a little
 
 
 def test_a_dataset_makes_a_study_of_the_slices_that_it_has(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mrsynth.evaluation.cohort.results import CohortEvaluation, Patient, merged_visits
+from mrsynth.evaluation.cohort.results import CohortScores, Patient, merged_visits
 from mrsynth.evaluation.cohort.statistics import PairedTest, Summary, holm, paired_test, summarize
 from mrsynth.evaluation.metrics.image import METRICS
 from mrsynth.evaluation.metrics.scales import HOUNSFIELD
@@ -20,13 +20,13 @@ def patient(by_model):
         model: {"head": dict.fromkeys(METRICS) | dict(zip(("mae", "psnr", "ssim"), values, strict=True))}
         for model, values in by_model.items()
     }
-    return Patient("Doe", scores, dict.fromkeys(scores, ()), {}, "", (), [])
+    return Patient("Doe", scores=scores, lesions=dict.fromkeys(scores, ()))
 
 
 def cohort(values, models=("a", "b", "lookup table")):
     """`values` runs patient, model, metric."""
     patients = [patient(dict(zip(models, one, strict=True))) for one in np.asarray(values, float).tolist()]
-    return CohortEvaluation("T1 to CT", dict.fromkeys(models, ""), patients, HOUNSFIELD, (), {}, {})
+    return CohortScores("T1 to CT", dict.fromkeys(models, ""), patients, HOUNSFIELD)
 
 
 def test_a_summary_and_a_t_test_worked_out_by_hand():
@@ -45,6 +45,17 @@ def test_wilcoxon_counts_every_way_of_signing_the_ranks():
     as_small = sum(np.dot(signs, range(1, 8)) <= negative for signs in product((0, 1), repeat=7))
     test = paired_test(gaps, [0] * 7)
     assert (test.wilcoxon, test.wilcoxon_p) == pytest.approx((negative, 2 * as_small / 2**7))
+
+
+def test_folds_that_share_their_training_patients_give_less_evidence():
+    gaps, zeros = [1.5, -0.5, 3.5, 4.5, 5.5, 2.5, 7.5], [0] * 7
+    plain, folded = paired_test(gaps, zeros, [1, 1]), paired_test(gaps, zeros, [5, 1])
+    assert folded.t == pytest.approx(plain.t / 1.5)  # the root of 1 + 5 / 4
+    assert folded.t_p == pytest.approx(2 * stats.t.sf(folded.t, 6))
+    assert np.ptp([folded.difference.low, folded.difference.high]) == pytest.approx(
+        1.5 * np.ptp([plain.difference.low, plain.difference.high])
+    )
+    assert plain.wilcoxon_p < 0.05 < folded.wilcoxon_p
 
 
 def test_holms_correction_worked_out_by_hand():

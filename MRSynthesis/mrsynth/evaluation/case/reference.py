@@ -7,24 +7,25 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import Calibration
-from mrsynth.calibration.head import Head
 from mrsynth.calibration.morphology import grow, opened
 from mrsynth.core.contrasts import CT
-from mrsynth.core.errors import MRSynthError
-from mrsynth.core.windows import CT_WINDOW_HU
-from mrsynth.evaluation.metrics.scales import TOP_PERCENTILE, Window
-from mrsynth.registration.resampling import resample, same_grid
+from mrsynth.core.errors import Hint, MRSynthError
+from mrsynth.core.notices import Notice
+from mrsynth.core.scales import CT_WINDOW_HU
+from mrsynth.evaluation.case.alignment import Alignment, MaskSpace
+from mrsynth.evaluation.metrics.scales import HOUNSFIELD, Scale, Window, matched_window, mr_window
+from mrsynth.registration.resampling import movement_mm, resample, same_grid
+from mrsynth.reporting.pictures import Where
 from mrsynth.volumes.axial import AxialView
 
-COVERED, HEAD, BRAIN, INTERIOR, BLANK = 1, 2, 4, 8, 16  # bits of AcquiredScan.flags
+COVERED, HEAD, BRAIN, INTERIOR, BLANK = 1, 2, 4, 8, 16  # bits of Reference.flags
 REGIONS = {"head": HEAD, "brain": BRAIN, "whole slices": COVERED}
 LABEL_MARK = ": label "  # between the name of a mask and the number of one of its labels
 MAX_LABELS = 255
 MAX_SAMPLES = 2_000_000  # for medians and percentiles
 RIM_MM = 4.0  # half the thickness by which two outlines of one head may differ
-
-Where = slice | tuple[int | slice, ...]
-"""An index into a volume's array."""
+STILL_MM = 1.0  # a mask is as good in either space if the scans lie no further apart
+BONE_WINDOW_HU = (-500.0, 1500.0)  # shows air, soft tissue and bone
 
 
 @dataclass(frozen=True)
@@ -39,42 +40,43 @@ class Mask:
         return self.labels[where] != 0 if label is None else self.labels[where] == label
 
 
-class AcquiredScan:
+class Reference:
     """The scan that synthetic images are compared against. Its arrays run superior, posterior, left.
 
     Args:
         scan: The acquired scan, on its own grid. The head and the brain are found in it alone.
-        grid: The image whose grid is taken: the source, or a synthetic image.
-        transform: From points of `grid` to those of `scan`.
-        outline: The head in `grid`. Where it reaches well into blank parts of `scan`, those count as not scanned.
-        masks: Further regions by name. One on the grid of `scan` moves with that; any other lies in that of `grid`.
+        grid: The source, or a synthetic image. Where its head reaches well into blank parts of `scan`, those count as
+            not scanned.
+        alignment: From points of `grid` to those of `scan`.
+        masks: Further regions by name.
+        mask_space: The scan that they were drawn on. By default, a mask on the grid of `scan` moves with that.
         every_label: Give each label a region of its own even in a mask that has only one.
     """
 
     def __init__(
         self,
         scan: Calibration,
-        grid: sitk.Image,
-        transform: sitk.Transform,
-        outline: Head | None = None,
+        grid: Calibration | sitk.Image,
+        alignment: Alignment,
         masks: Mapping[str, sitk.Image] | None = None,
+        mask_space: MaskSpace | None = None,
         every_label: bool = False,
     ) -> None:
         self.is_ct, self.windowed = scan.modality is CT, scan.windowed
-        grid_view = AxialView.of(grid)
-        self.flags = _on_grid(_flags(scan), grid_view, transform)
-        self._leave_out_unscanned(grid_view, outline)
+        self.alignment, self.warnings, transform = alignment, alignment.warnings, alignment.transform
+        view = grid.view if isinstance(grid, Calibration) else AxialView.of(grid)
+        self.flags = _on_grid(_flags(scan), view, transform)
+        self._leave_out_unscanned(view, grid if isinstance(grid, Calibration) else None)
         if not any((plane & INTERIOR).any() for plane in self.flags):
             raise MRSynthError("The two volumes do not overlap in the head. Register them, or check the transform.")
-        self.image = resample(scan.image, grid, transform)
+        self.image = resample(scan.image, view.original, transform)
         self.view = AxialView.of(self.image)
         self.masks: list[Mask] = []
         for name, mask in (masks or {}).items():
-            moves = same_grid(mask, scan.image) and not same_grid(mask, grid)
             regions = _regions_of(name, labels_of(name, mask), every_label)
+            moves = (mask_space or self._unstated_space(name, mask, scan.image)) == "acquired"
             self.masks.append(Mask(_on_grid(mask, self.view, transform if moves else sitk.Transform()), regions))
-        top = CT_WINDOW_HU if self.is_ct else np.percentile(self.sample(self.view.voxels, HEAD), TOP_PERCENTILE)
-        self.window: Window = (0.0, float(top))
+        self.window = (0.0, CT_WINDOW_HU) if self.is_ct else mr_window(self.sample(self.view.voxels, HEAD))
 
     def sample(self, voxels: np.ndarray, region: int) -> np.ndarray:
         """The values of `voxels` in the `region`, which is a bit of `flags`; of a large volume, an even selection."""
@@ -83,13 +85,16 @@ class AcquiredScan:
         return values if values.size else voxels[self.flags & region > 0]
 
     def window_of(self, synthetic: np.ndarray) -> Window:
-        """The `synthetic` values that correspond to `window`: for MR, by the one gain that matches interior medians."""
-        if self.is_ct:
-            return self.window
-        ours, theirs = (float(np.median(self.sample(voxels, INTERIOR))) for voxels in (self.view.voxels, synthetic))
-        if min(ours, theirs) <= 0:
+        """The values of a `synthetic` MR that correspond to `window`."""
+        theirs, ours = (self.sample(voxels, INTERIOR) for voxels in (self.view.voxels, synthetic))
+        window = matched_window(self.window, theirs, ours)
+        if window is self.window and synthetic.any():
             raise MRSynthError("One volume has no signal inside the head. Check that both are MR, and aligned.")
-        return 0.0, self.window[1] * theirs / ours
+        return window
+
+    def shown_window(self, scale: Scale) -> Window:
+        """The window in which pictures show this scan when it is scored on that `scale`."""
+        return BONE_WINDOW_HU if scale == HOUNSFIELD else self.window
 
     def regions(self, where: Where) -> dict[str, np.ndarray]:
         """Each region's boolean mask, in the part `where` of the volume."""
@@ -109,13 +114,23 @@ class AcquiredScan:
         indices[:, axis] = np.arange(len(indices))[self.view.steps[0]]
         return [stored.TransformContinuousIndexToPhysicalPoint(index.tolist())[2] for index in indices]
 
-    def _leave_out_unscanned(self, grid: AxialView, outline: Head | None) -> None:
+    def _unstated_space(self, name: str, mask: sitk.Image, acquired: sitk.Image) -> MaskSpace:
+        """Warns where it matters, and the mask has the grid of both scans or of neither."""
+        on_acquired = same_grid(mask, acquired)
+        space: MaskSpace = "acquired" if on_acquired else "source"
+        if on_acquired == same_grid(mask, self.image) and movement_mm(self.alignment.transform, self.image) > STILL_MM:
+            text = f"The scans lay apart, and the mask '{name}' was taken as drawn on the {space} scan."
+            self.warnings += (Notice("mask-space", text, hint=Hint("mask_space", "say which it was drawn on")),)
+        return space
+
+    def _leave_out_unscanned(self, grid: AxialView, scan: Calibration | None) -> None:
         """Blank voxels are air, whether a scanner or a resampling set them, except where the other image has head."""
-        for index in np.flatnonzero(_blank_slices(grid)):
+        for index in _blank_slices(grid, scan):
             if (self.flags[index] & INTERIOR).any():
                 self.flags[index] = 0
-        if outline is None:
+        if scan is None:
             return
+        outline = scan.head
         coarse = self.flags[np.ix_(*map(outline.positions, range(3)))]
         rim = max(1, round(RIM_MM / outline.spacing[1]))
         missing = grow(opened((coarse & BLANK > 0) & outline.mask, rim), rim)
@@ -132,15 +147,16 @@ def _flags(scan: Calibration) -> sitk.Image:
     blank = opened(head.voxels <= scan.modality.air, 2) & ~head.mask
     flags = COVERED + HEAD * head.mask + BRAIN * scan.brain + INTERIOR * head.interior() + BLANK * blank
     fine = replace(head, mask=flags.astype(np.uint8)).fine_mask(scan.view.voxels.shape)
-    fine[_blank_slices(scan.view)] = COVERED | BLANK
+    fine[_blank_slices(scan.view, scan)] = COVERED | BLANK
     return scan.view.restore(fine)
 
 
-def _blank_slices(view: AxialView) -> np.ndarray:
+def _blank_slices(view: AxialView, scan: Calibration | None) -> list[int]:
+    """With those that the calibration has filled in."""
     sparse = view.voxels[:, ::4, ::4]
-    blank = sparse.min(axis=(1, 2)) == sparse.max(axis=(1, 2))
-    blank[blank] = [view.voxels[index].min() == view.voxels[index].max() for index in np.flatnonzero(blank)]
-    return blank
+    even = np.flatnonzero(sparse.min(axis=(1, 2)) == sparse.max(axis=(1, 2))).tolist()
+    blank = [index for index in even if view.voxels[index].min() == view.voxels[index].max()]
+    return [*blank, *(scan.empty_slices if scan else ())]
 
 
 def _on_grid(labels: sitk.Image, view: AxialView, transform: sitk.Transform) -> np.ndarray:

@@ -1,60 +1,83 @@
 """How close one synthetic image is to an acquired one, and where it is wrong."""
 
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.calibration import Calibration, calibrate
-from mrsynth.core.errors import MRSynthError
-from mrsynth.core.progress import Progress, part, silent
-from mrsynth.evaluation.case.alignment import ALIGNED, AUTO, find_alignment
-from mrsynth.evaluation.case.checks import Mismatch, contrast_mismatch, contrast_of, in_hounsfield_units, own_mark
-from mrsynth.evaluation.case.pair import ImagePair, scale_for
-from mrsynth.evaluation.case.reference import AcquiredScan
-from mrsynth.evaluation.metrics.image import METRICS, Figures, metrics_in
-from mrsynth.evaluation.metrics.lesion_contrast import Lesion
-from mrsynth.evaluation.metrics.scales import CT_WINDOW_LEVELS, Window
-from mrsynth.evaluation.reports.case import notebook_view
-from mrsynth.reporting.tables import Table
+from mrsynth.core.notices import Notice
+from mrsynth.core.progress import Progress, silent
+from mrsynth.evaluation.case.lesion_contrast import Lesion, lesion_contrast
+from mrsynth.evaluation.case.reference import Reference
+from mrsynth.evaluation.metrics.image import Images, Metrics, difference, measure, metrics_in
+from mrsynth.evaluation.metrics.scales import HOUNSFIELD, Scale, Window, grey_levels
+from mrsynth.reporting.pictures import Where
 from mrsynth.volumes.axial import AxialView
 from mrsynth.volumes.provenance import UNKNOWN, mark_synthetic, provenance_of
 
-if TYPE_CHECKING:
-    from mrsynth.synthesis.synthesizer import Synthesizer
+
+class ImagePair:
+    """A `synthetic` image and the `reference` on its grid, on one `scale`.
+
+    It gives any part of the two on demand, so that no second copy of a volume is held.
+    """
+
+    def __init__(self, synthetic: sitk.Image, reference: Reference, scale: Scale) -> None:
+        self.view, self.reference, self.scale = AxialView.of(synthetic), reference, scale
+        self.window = reference.shown_window(scale) if reference.is_ct else reference.window_of(self.view.voxels)
+
+    def values(self, where: Where) -> tuple[np.ndarray, np.ndarray]:
+        """The synthetic and the acquired values on the scale, in the part `where`. Both are air where not scanned."""
+        ours, theirs = self.view.voxels[where], self.reference.view.voxels[where]
+        if self.scale == HOUNSFIELD:  # scanners pad with values far below air
+            ours, theirs = np.array(ours, np.float32, order="C"), np.maximum(theirs, HOUNSFIELD.low, order="C")
+        else:
+            ours, theirs = grey_levels(ours, self.window), grey_levels(theirs, self.reference.window)
+        unscanned = self.reference.flags[where] == 0
+        if unscanned.any():
+            ours[unscanned] = theirs[unscanned] = self.scale.low
+        return ours, theirs
+
+    def with_regions(self, slab: slice) -> Images:
+        return *self.values(slab), self.reference.regions(slab)
+
+    def difference(self, where: Where) -> np.ndarray:
+        """Synthetic minus acquired on the scale, in the part `where`."""
+        return difference(*self.values(where))
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """One synthetic image, scored. In a notebook it shows as a picture and a table."""
+class CaseScores:
+    """One synthetic image, scored."""
 
-    figures: dict[str, Figures]  # by region
+    figures: dict[str, Metrics]  # by region
     lesions: list[Lesion]  # in the user's masks
-    alignment: str
-    warnings: tuple[str, ...]
-    transform: sitk.Transform = field(repr=False)  # from synthetic points to those of the acquired input, in LPS
-    synthetic: sitk.Image = field(repr=False)
-    source: sitk.Image | None = field(repr=False)
+    warnings: tuple[Notice, ...]
     pair: ImagePair = field(repr=False)
 
     @property
-    def scale(self) -> str:
-        """What the figures are measured in, as a phrase."""
-        return self.pair.scale.text
+    def synthetic(self) -> sitk.Image:
+        return self.pair.view.original
+
+    @property
+    def alignment(self) -> str:
+        """How the acquired scan was aligned, as a phrase."""
+        return self.pair.reference.alignment.text
+
+    @property
+    def transform(self) -> sitk.Transform:
+        """From synthetic points to those of the acquired scan as it was given, in LPS."""
+        return self.pair.reference.alignment.transform
+
+    @property
+    def scale(self) -> Scale:
+        return self.pair.scale
 
     @property
     def unit(self) -> str:
         """Of the MAE and of `difference`: "grey levels" or "HU"."""
-        return self.pair.scale.unit
-
-    @property
-    def colour_range(self) -> float:
-        """The size of `difference` at which its colours should saturate."""
-        return self.pair.scale.colour_range
+        return self.scale.unit
 
     @property
     def window(self) -> Window:
@@ -64,7 +87,7 @@ class Evaluation:
     @cached_property
     def acquired(self) -> sitk.Image:
         """The acquired scan as float32, on the synthetic image's grid and in its units."""
-        scan = self.pair.acquired
+        scan = self.pair.reference
         matched = sitk.ShiftScale(scan.image, 0, 1 if scan.is_ct else self.window[1] / scan.window[1])
         if mark := provenance_of(scan.image):
             mark_synthetic(matched, mark)
@@ -73,102 +96,31 @@ class Evaluation:
     @cached_property
     def difference(self) -> sitk.Image:
         """Synthetic minus acquired, as float32 on the synthetic image's grid. It is 0 where one was not scanned."""
-        errors = np.empty(self.pair.synthetic.shape, np.float32)
+        errors = np.empty(self.pair.view.voxels.shape, np.float32)
         for index in range(len(errors)):
             errors[index] = self.pair.difference((index,))
-        image = self.pair.acquired.view.restore(errors)
-        mark = provenance_of(self.synthetic) or UNKNOWN
-        mark_synthetic(image, replace(mark, kind="difference", identity=mark.identity or "unknown", fingerprint=""))
+        image, mark = self.pair.reference.view.restore(errors), provenance_of(self.synthetic) or UNKNOWN
+        identity = mark.identity or "unknown"
+        mark_synthetic(
+            image, replace(mark, kind="difference", identity=identity, fingerprint="", warnings=self.warnings)
+        )
         return image
 
-    @cached_property
-    def heights(self) -> list[float]:
-        """The superior coordinate of each axial slice, in mm."""
-        return self.pair.acquired.heights()
-
     @property
-    def metrics(self) -> list[str]:
-        """The fields of `Figures` that apply to this case, the main ones first."""
-        return metrics_in(figures.metrics() for figures in self.figures.values())
-
-    def table(self) -> Table:
-        """One row for each region. The last column gives the scale."""
-        columns = {name: METRICS[name] for name in self.metrics} | {"voxels": "Voxels"}
-        if "rmae" in columns:
-            columns["below_floor"] = "Below floor"
-        return ["Region", *columns.values(), "Scale"], [
-            [region, *(getattr(figures, name) for name in columns), self.scale]
-            for region, figures in self.figures.items()
-        ]
+    def metric_names(self) -> list[str]:
+        """The fields of `Metrics` that apply to this case, the main ones first."""
+        return metrics_in(metrics.as_dict() for metrics in self.figures.values())
 
     def slice_errors(self, region: str = "head") -> list[tuple[float, float]]:
-        """The height in mm, and the MAE, of each slice that the `region` reaches."""
-        return [(self.heights[index], mae) for index, mae in self.figures[region].slice_mae.items()]
-
-    def _repr_html_(self) -> str:
-        return notebook_view(self)
+        """The superior coordinate in mm, and the MAE, of each axial slice that the `region` reaches."""
+        heights = self.pair.reference.heights()
+        return [(heights[index], mae) for index, mae in self.figures[region].slice_mae.items()]
 
 
-def evaluate_images(
-    synthetic: sitk.Image,
-    acquired: sitk.Image,
-    source: sitk.Image | None = None,
-    *,
-    alignment: str | sitk.Transform = AUTO,
-    brain: bool = False,
-    masks: Mapping[str, sitk.Image] | None = None,
-    force: bool = False,
-    progress: Progress = silent,
-) -> Evaluation:
-    """Check that two images belong together, align them, match their scales and measure the difference.
-
-    The arguments are those of `mrsynth.evaluate`, as images; `alignment` may also be a transform.
-    """
-    progress(0, "Finding the head and the brain")
-    mark, scan = provenance_of(synthetic), calibrate(acquired, contrast_of(synthetic).modality)
-    if mark and mark.kind != "image":
-        raise MRSynthError(f"The synthetic volume is a map of {mark.kind}. Give the synthetic image itself.")
-    warnings = [mismatch.enforce(force) for mismatch in _mismatches(synthetic, scan)]
-    drawn = None
-    with suppress(MRSynthError):  # a model that draws no head is scored all the same
-        drawn = calibrate(synthetic, scan.modality)
-    fixed = (drawn or synthetic) if source is None else source
-    found = find_alignment(fixed, scan, alignment, brain, part(progress, 0.1, 0.35), force=force)
-    progress(0.35, "Resampling")
-    if drawn and not own_mark(synthetic):  # another tool's image is calibrated like any scan
-        synthetic = drawn.image
-    on_grid = AcquiredScan(scan, synthetic, found.transform, drawn.head if drawn else None, masks)
-    scale = scale_for(on_grid.is_ct, not scan.windowed and in_hounsfield_units(synthetic, drawn))
-    view = AxialView.of(synthetic)
-    # An array view does not keep its image alive, and the resampling of an oblique one has no other owner.
-    pair = ImagePair(view.voxels if view.stored is synthetic else view.voxels.copy(), on_grid, scale)
-    figures, lesions = pair.score(part(progress, 0.55, 1))
-    warnings += [*(mark or UNKNOWN).warnings, *found.warnings]
-    warnings += [
-        f"The region '{name}' has no voxels that both scans cover." for name in figures if not figures[name].voxels
-    ]
-    if pair.scale is CT_WINDOW_LEVELS and scan.windowed:
-        warnings.append("The acquired CT was saved with a window, so the figures are not in Hounsfield units.")
-    return Evaluation(figures, lesions, found.text, tuple(warnings), found.transform, synthetic, source, pair)
-
-
-def cycle_check(
-    source: sitk.Image, synthetic: sitk.Image, reverse: "Synthesizer", progress: Progress = silent
-) -> Evaluation:
-    """Take `synthetic` back through the model's `reverse` generator, and score the result against its `source`.
-
-    In the result, `synthetic` is the rebuilt source, and `acquired` the real one.
-    """
-    rebuilt = reverse(synthetic, force=True, progress=part(progress, 0, 0.7)).image
-    # That the input was synthetic is the point here, not a warning.
-    inherited = (provenance_of(synthetic) or UNKNOWN).warnings
-    mark_synthetic(rebuilt, replace(provenance_of(rebuilt) or UNKNOWN, warnings=inherited))
-    return evaluate_images(rebuilt, source, alignment=ALIGNED, force=True, progress=part(progress, 0.7, 1))
-
-
-def _mismatches(synthetic: sitk.Image, acquired: Calibration) -> list[Mismatch]:
-    if provenance_of(acquired.image):
-        remedy = "Give the synthetic image first and the acquired scan second"
-        return [Mismatch("The acquired scan is itself synthetic, so figures say nothing of accuracy.", remedy)]
-    cause = contrast_mismatch(synthetic, acquired)
-    return [Mismatch(cause, "Give two images of one contrast")] if cause else []
+def score_case(synthetic: sitk.Image, reference: Reference, scale: Scale, progress: Progress = silent) -> CaseScores:
+    """Score an image on the grid of the `reference`, which has been checked, aligned and masked."""
+    pair = ImagePair(synthetic, reference, scale)
+    measured = measure(pair.with_regions, len(pair.view.voxels), scale, progress)
+    kept, lesions = lesion_contrast(pair.view.voxels, reference, scale)
+    figures = {region: replace(metrics, contrast_kept=kept.get(region)) for region, metrics in measured.items()}
+    return CaseScores(figures, lesions, reference.warnings, pair)

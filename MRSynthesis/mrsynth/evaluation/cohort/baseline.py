@@ -4,8 +4,8 @@ import numpy as np
 
 from mrsynth.calibration import Calibration
 from mrsynth.core.contrasts import CT, MR
-from mrsynth.core.windows import MR_WINDOW
-from mrsynth.evaluation.case.reference import HEAD, AcquiredScan
+from mrsynth.core.scales import MR_WINDOW
+from mrsynth.evaluation.case.reference import HEAD, Reference
 from mrsynth.evaluation.metrics.scales import CHALLENGE_RANGE_HU, TOP_LEVEL
 
 CT_EDGES_HU = np.r_[-500, -200, -50, -10:102:2, 150, 300, 600]
@@ -29,7 +29,7 @@ class BinnedSource:
             rows[:] = row_of_step.take(steps.clip(0, len(row_of_step) - 1).astype(np.intp))
         self._head = source.head.fine_mask(self._rows.shape)
 
-    def joint_histogram(self, acquired: AcquiredScan) -> np.ndarray:
+    def joint_histogram(self, acquired: Reference) -> np.ndarray:
         """The share of the head's voxels, by row and by the value in `acquired`: in whole HU, or in grey levels."""
         values = _column_values(acquired)
         places = (acquired.sample(acquired.view.voxels, HEAD) - values[0]) / (values[1] - values[0])
@@ -38,7 +38,7 @@ class BinnedSource:
         counts = np.bincount(cells, minlength=self._size * len(values)).reshape(self._size, -1)
         return (counts / len(cells)).astype(np.float32)
 
-    def translate(self, joint: np.ndarray, acquired: AcquiredScan) -> np.ndarray:
+    def translate(self, joint: np.ndarray, acquired: Reference) -> np.ndarray:
         """Give each row its median in `joint`, which minimises the MAE. The result is in the units of `acquired`."""
         below = joint.cumsum(axis=1)
         seen = np.flatnonzero(below[:, -1])
@@ -47,7 +47,7 @@ class BinnedSource:
         return np.where(self._head, table[self._rows], np.float32((CT if acquired.is_ct else MR).air))
 
 
-def _column_values(acquired: AcquiredScan) -> np.ndarray:
+def _column_values(acquired: Reference) -> np.ndarray:
     if acquired.is_ct:
         return np.arange(CHALLENGE_RANGE_HU[0], CHALLENGE_RANGE_HU[1] + 1)
     return np.linspace(*acquired.window, int(TOP_LEVEL) + 1)

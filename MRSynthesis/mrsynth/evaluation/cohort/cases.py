@@ -3,26 +3,36 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-
-import SimpleITK as sitk
+from typing import Any
 
 from mrsynth.core.contrasts import Contrast, parse_contrast
-from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.core.errors import Hint, MRSynthError
+from mrsynth.core.notices import Notice
 from mrsynth.datasets.find import find_cases, survey
 from mrsynth.datasets.scans import Case
-from mrsynth.evaluation.case.checks import COMMON_CONTRASTS
-from mrsynth.evaluation.case.reference import labels_of
+from mrsynth.datasets.splits import same_patients
+from mrsynth.evaluation.case.synthetic import COMMON_CONTRASTS
 from mrsynth.evaluation.cohort.methods import Method, ResultsFolder, TrainedModel
 from mrsynth.evaluation.cohort.results import BASELINE
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import PathName
-from mrsynth.volumes.files import as_mask
-from mrsynth.volumes.formats import is_volume_file
-from mrsynth.volumes.provenance import provenance_of
+
+INCLUDE_TRAINING = Hint("include_training", "count them all the same", True)
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One patient of a cohort, under however many names the datasets have them."""
+
+    cases: list[Case]  # those that have every scan that is needed
+    visits: list[Case]  # the others too, by which a model may know the patient
+    trained_on: dict[str, str]  # "train" or "validation", by the models that have seen the patient
 
 
 class Cohort:
@@ -36,6 +46,7 @@ class Cohort:
         source: The contrast to which cases are aligned. Without a model or this, it is the first of CT, T1, T2 and
             FLAIR that a subject has beside the target.
         target: The contrast that is scored. It is needed without a model, and chooses among a model's targets.
+        reading: How the datasets are laid out and paired, as `find_cases` takes it.
     """
 
     def __init__(
@@ -46,26 +57,28 @@ class Cohort:
         results: Mapping[str, Path] | None = None,
         source: str | None = None,
         target: str | None = None,
+        **reading: Any,
     ) -> None:
         wanted_source, wanted_target = (None if name is None else parse_contrast(name) for name in (source, target))
         trained = [TrainedModel(model, wanted_target, device) for model in models]
         if trained:
             self.sources, self.target = _direction(trained, wanted_source)
         elif results and wanted_target:
-            self.sources, self.target = (wanted_source or _usual_source(datasets, wanted_target),), wanted_target
+            self.sources = (wanted_source or _usual_source(datasets, wanted_target, reading),)
+            self.target = wanted_target
         else:
-            raise MRSynthError("Give one or more models, or folders of results with the contrast they show (--target).")
-        self.visits: dict[str, list[Case]] = defaultdict(list)  # by subject, with those that cannot be scored
-        for case in find_cases(datasets, self.sources, self.target):
-            self.visits[case.subject].append(case)
-        self.cases = [case for cases in self.visits.values() for case in cases if case.has(*self.sources, self.target)]
+            hint = Hint("target", "name that contrast") if results else None
+            raise MRSynthError("Give a model, or folders of results and the contrast that they show.", hint=hint)
+        self._visits = find_cases(datasets, self.sources, self.target, **reading)
+        self.cases = [case for case in self._visits if case.has(*self.sources, self.target)]
         if not self.cases:
             sources = " and a ".join(self.sources)
             raise MRSynthError(f"No subject has both a {sources} and a {self.target} scan, so none can be scored.")
-        if unpaired := len(self.visits) - len({case.subject for case in self.cases}):
+        subjects, paired = (len({case.subject for case in cases}) for cases in (self._visits, self.cases))
+        if paired < subjects:
             needed = " and ".join((*self.sources, self.target))
             log.warning(
-                "Subjects that lack a visit with %s are not scored: %d of %d.", needed, unpaired, len(self.visits)
+                "Subjects that lack a visit with %s are not scored: %d of %d.", needed, subjects - paired, subjects
             )
         folders = [ResultsFolder(name, folder, self.target, self.cases) for name, folder in (results or {}).items()]
         self.methods: dict[str, Method] = {}
@@ -73,30 +86,41 @@ class Cohort:
         for method in methods:
             names = chain([method.name], (f"{method.name} ({number})" for number in count(2)))
             self.methods[next(name for name in names if name not in (*self.methods, BASELINE))] = method
+        self.models = {name: method for name, method in self.methods.items() if isinstance(method, TrainedModel)}
 
     @property
     def direction(self) -> str:
         return f"{self.sources[0].label} to {self.target.label}"
 
-    def read(self, case: Case) -> tuple[sitk.Image, sitk.Image]:
-        """The first source and the acquired target of a `case`."""
-        acquired = case.scans[self.target].read()
-        if provenance_of(acquired):
-            raise MRSynthError(f"{case.scans[self.target].path} is synthetic. Give the acquired scan.")
-        return case.scans[self.sources[0]].read(), acquired
-
-    def masks(self, case: Case) -> tuple[dict[str, sitk.Image], list[str]]:
-        """The subject's own masks by name, and a warning for each that is unusable. That need not cost the `case`."""
-        masks, warnings = {}, []
-        for name, scan in case.masks.items():
-            try:
-                mask = as_mask(scan.path) if is_volume_file(scan.path) else scan.read()
-                labels_of(name, mask)
-                masks[name] = mask
-            except (MRSynthError, OSError) as error:
-                log.warning("%s: %s", case.name, describe(error))
-                warnings.append(f"The mask '{name}' could not be used.")
-        return masks, warnings
+    def members(self, include_training: bool) -> tuple[list[Member], list[Notice]]:
+        """The patients to score, and what to say of those that a model has seen. This reads the scans."""
+        contents: dict[str, list[str]] = {case.subject: [] for case in self._visits}
+        for case in self.cases:
+            with suppress(MRSynthError, OSError):  # scoring the case will say what is wrong
+                contents[case.subject] += (case.scans[name].content for name in (self.sources[0], self.target))
+        patient_of, visits = same_patients(contents), defaultdict(list)
+        for case in self._visits:
+            visits[patient_of[case.subject]].append(case)
+        people = []
+        for some in visits.values():
+            if cases := [case for case in some if case.has(*self.sources, self.target)]:
+                splits = {name: model.folds_for(some)[1] for name, model in self.models.items()}
+                people.append(Member(cases, some, {name: split for name, split in splits.items() if split}))
+        notes = [
+            Notice("training-unknown", f"The model {name} does not say which patients it was trained on.")
+            for name, model in self.models.items()
+            if not model.knows_its_patients
+        ]
+        unseen = [person for person in people if not person.trained_on]
+        if not (seen := len(people) - len(unseen)):
+            return people, notes
+        if include_training:
+            text = f"The means include patients that a model was trained on ({seen}), which flatters it."
+            return people, [*notes, Notice("training-included", text)]
+        if not unseen:
+            raise MRSynthError("A model was trained or validated on every patient. Give others.", hint=INCLUDE_TRAINING)
+        text = f"Patients that a model was trained or validated on ({seen}) are left out."
+        return unseen, [*notes, Notice("training-left-out", text, hint=INCLUDE_TRAINING)]
 
 
 def _direction(models: Sequence[TrainedModel], source: Contrast | None) -> tuple[tuple[Contrast, ...], Contrast]:
@@ -109,10 +133,9 @@ def _direction(models: Sequence[TrainedModel], source: Contrast | None) -> tuple
     return tuple(dict.fromkeys(name for info in infos for name in info.description.source_contrasts)), infos[0].target
 
 
-def _usual_source(datasets: Sequence[Path], target: Contrast) -> Contrast:
+def _usual_source(datasets: Sequence[Path], target: Contrast, reading: Mapping[str, Any]) -> Contrast:
     for source in (contrast for contrast in COMMON_CONTRASTS if contrast != target):
-        if any(case.has(source, target) for case in survey(datasets, source, target).cases):
+        if any(case.has(source, target) for case in survey(datasets, source, target, **reading).cases):
             return source
-    raise MRSynthError(
-        f"No subject has a {target} scan and a CT, T1, T2 or FLAIR beside it. Name the images' source with --source."
-    )
+    text = f"No subject has a {target} scan and a CT, T1, T2 or FLAIR beside it."
+    raise MRSynthError(text, hint=Hint("source", "name the images' source"))

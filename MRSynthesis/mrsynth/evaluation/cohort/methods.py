@@ -2,34 +2,41 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.calibration import Calibration, calibrate, wrong_contrast
+from mrsynth.calibration import Calibration
 from mrsynth.calibration.morphology import grow
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.identity import Person, two_patients
+from mrsynth.core.notices import Notice, enforce, fault
 from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION, Case
-from mrsynth.evaluation.case.checks import Mismatch, in_hounsfield_units, own_mark
+from mrsynth.evaluation.case.alignment import WRONG_CONTRAST, Alignment, CaseSettings, contrast_faults
+from mrsynth.evaluation.case.synthetic import SyntheticImage
 from mrsynth.models.catalogue import find_model, fold_models
 from mrsynth.models.description import ModelInfo
-from mrsynth.models.patients import split_in_model
+from mrsynth.models.patients import seen_by, split_in_model
 from mrsynth.outputs import PathName, as_path
-from mrsynth.registration.resampling import resample, same_grid
+from mrsynth.registration.align import UNVERIFIED, RegistrationFailed, find_registration
+from mrsynth.registration.resampling import movement_mm, resample
 from mrsynth.volumes.axial import AxialView
-from mrsynth.volumes.files import read_volume
+from mrsynth.volumes.files import read_scan
 from mrsynth.volumes.formats import is_volume_file, volume_stem
-from mrsynth.volumes.provenance import UNKNOWN
 
 if TYPE_CHECKING:
     from mrsynth.synthesis.synthesizer import Synthesizer
 
 MOST_OUTSIDE = 0.05  # of one image's head, beyond the other's head and a margin
 MOST_MISSING = 0.15  # of the source's head; if another tool's image lacks more, the report says so
+LEAST_SHIFT_MM = 2.0  # a smaller one may be the registration's own error
+
+Prediction = tuple[sitk.Image, tuple[Notice, ...]]
+"""A method's image of one case, on the source's grid, and its warnings."""
 
 
 @dataclass(frozen=True)
@@ -37,22 +44,14 @@ class Inputs:
     """What a method may use to give its image of one case."""
 
     case: Case
-    source: sitk.Image  # of the first source, whose grid every image takes
-    calibration: Calibration  # of `source`
-    further: Mapping[str, sitk.Image]  # the other sources, on that grid
-    acquired: sitk.Image  # on its own grid
-    transform: sitk.Transform  # from points of `source` to those of `acquired`
     visits: Sequence[Case]  # all cases of this patient
-    force: bool
+    sources: Mapping[str, Calibration]  # by contrast, all on the grid of the first
+    alignment: Alignment  # of the acquired scan
+    settings: CaseSettings
 
-
-@dataclass(frozen=True)
-class Drawn:
-    """A method's image of one case, on the source's grid."""
-
-    image: sitk.Image = field(repr=False)
-    warnings: tuple[str, ...] = ()
-    trained_on: str = ""  # "train" or "validation", if the model has seen the patient
+    @property
+    def source(self) -> Calibration:
+        return next(iter(self.sources.values()))
 
 
 class TrainedModel:
@@ -65,7 +64,7 @@ class TrainedModel:
     """
 
     def __init__(self, model: PathName | ModelInfo, target: str | None, device: str) -> None:
-        from mrsynth.synthesis.synthesizer import Synthesizer  # imports torch, which folders of results do not need
+        from mrsynth.synthesis.synthesizer import Synthesizer  # slow to import, and folders of results do not need it
 
         given = model if isinstance(model, str | ModelInfo) else as_path(model, "models")
         folds = [] if isinstance(given, ModelInfo) else fold_models(Path(given))
@@ -74,13 +73,14 @@ class TrainedModel:
         self.info = self.folds[0].info
         self.name = folds[0].resolve().parents[1].name if folds else self.info.name
         self.identity = f"{len(folds)} folds" if folds else self.info.identity
+        self.knows_its_patients = all(map(seen_by, infos))
 
-    def in_hounsfield_units(self, case: Case) -> bool:
-        return self.info.scaled_target.in_hounsfield_units
+    def is_windowed(self, case: Case) -> bool:
+        return self.info.scaled_target.is_windowed_ct
 
-    def further(self, inputs: Inputs) -> dict[str, sitk.Image]:
+    def further(self, inputs: Inputs) -> dict[str, Calibration]:
         """The scans of this model's other sources."""
-        return {contrast: inputs.further[contrast] for contrast in self.info.description.source_contrasts[1:]}
+        return {contrast: inputs.sources[contrast] for contrast in self.info.description.source_contrasts[1:]}
 
     def folds_for(self, visits: Sequence[Case]) -> tuple[list["Synthesizer"], str]:
         """The folds that left out the patient of these `visits`, or else those that used them least, and how."""
@@ -89,12 +89,11 @@ class TrainedModel:
         chosen = [fold for fold, split in zip(self.folds, splits, strict=True) if split == least]
         return chosen, "" if least == TEST else least
 
-    def draw(self, inputs: Inputs) -> Iterator[Drawn]:
+    def predict(self, inputs: Inputs) -> Iterator[Prediction]:
         """An image by each fold that left the patient out: one, unless the run never had this patient."""
-        folds, trained_on = self.folds_for(inputs.visits)
-        for fold in folds:
-            synthesis = fold(inputs.source, self.further(inputs), force=inputs.force, registration="none")
-            yield Drawn(synthesis.image, synthesis.warnings, trained_on)
+        for fold in self.folds_for(inputs.visits)[0]:
+            result = fold(inputs.source, self.further(inputs), allow=inputs.settings.allow, registration="none")
+            yield result.image, result.warnings
 
 
 class ResultsFolder:
@@ -122,51 +121,38 @@ class ResultsFolder:
             example = folder / f"{cases[0].name}.nii.gz"
             raise MRSynthError(f"{folder} holds no image of any subject. Name each after its subject, as in {example}.")
 
-    def in_hounsfield_units(self, case: Case) -> bool:
-        image = self._read(case)
-        return in_hounsfield_units(image, calibrate(image, self._target.modality))
+    def is_windowed(self, case: Case) -> bool:
+        return not self._read(case)[0].in_hounsfield_units
 
-    def draw(self, inputs: Inputs) -> Iterator[Drawn]:
-        """The case's image, which lies where its source does, or else on the grid of its acquired scan."""
-        image = self._read(inputs.case)
-        scan, mark = calibrate(image, self._target.modality), own_mark(image)
-        moves = same_grid(image, inputs.acquired) and not same_grid(image, inputs.source)
-        transform = inputs.transform if moves else sitk.Transform()
-        extra, missing = _outside_each_other(scan, transform, inputs.calibration)
-        # A tool may draw the holder too, or only the brain. But a head that has moved sticks out on one side and is
-        # missing on the other.
-        misplaced = min(extra, missing) > MOST_OUTSIDE
-        warnings = [mismatch.enforce(inputs.force) for mismatch in self._mismatches(image, scan, misplaced)]
-        if missing > MOST_MISSING:
-            warnings.append("The image shows only part of the head, and the rest counts as an error.")
-        image = image if mark else scan.image
-        on_grid = image if same_grid(image, inputs.source) else resample(image, inputs.source, transform)
-        yield Drawn(on_grid, (*(mark or UNKNOWN).warnings, *warnings))
+    def predict(self, inputs: Inputs) -> Iterator[Prediction]:
+        """The case's image, wherever and on whatever grid the tool has left it."""
+        image, person = self._read(inputs.case)
+        people = {f"the {name} scan": scan.person for name, scan in inputs.case.scans.items()}
+        warnings = enforce(two_patients({"the image": person} | people), inputs.settings.allow)
+        if (scan := image.calibration) is None:
+            raise MRSynthError("The image shows no head.")
+        notices = [] if image.mark else contrast_faults(scan, [self._target], "The image")
+        if image.mark and image.mark.contrast != self._target:
+            notices.append(fault(WRONG_CONTRAST, f"The image is marked as {image.mark.label}."))
+        warnings += enforce(notices, inputs.settings.allow)
+        transform, doubts = _place(scan, inputs)
+        warnings += enforce([*doubts, *_outline_notices(scan, transform, inputs.source)], inputs.settings.allow)
+        yield resample(image.image, inputs.source.image, transform), (*warnings, *image.warnings)
 
     def _names(self, case: Case) -> set[str]:
         """The dataset's own spelling serves for a subject's first visit, unless another subject shares it."""
-        is_plain = case.name == case.subject and self._owners[case.listed_as.casefold()] == 1
-        return {case.name.casefold(), *[case.listed_as.casefold()] * is_plain}
+        if case.name == case.subject and self._owners[case.listed_as.casefold()] == 1:
+            return {case.name.casefold(), case.listed_as.casefold()}
+        return {case.name.casefold()}
 
-    def _read(self, case: Case) -> sitk.Image:
+    def _read(self, case: Case) -> tuple[SyntheticImage, Person]:
         paths = sorted(path for name in self._names(case) for path in self._files.get(name, ()))
         if not paths:
             raise MRSynthError(f"{self._folder} holds no image named '{case.name}'.")
         if len(paths) > 1:
             raise MRSynthError(f"{paths[0]} and {paths[1]} are both images of {case.name}. Keep one of them.")
-        image = read_volume(paths[0])
-        if (mark := own_mark(image)) and mark.kind != "image":
-            raise MRSynthError(f"{paths[0]} is a map of {mark.kind}. Give the synthetic image itself.")
-        return image
-
-    def _mismatches(self, image: sitk.Image, scan: Calibration, misplaced: bool) -> Iterator[Mismatch]:
-        if (mark := own_mark(image)) and mark.contrast != self._target:
-            yield Mismatch(f"The image in '{self.name}' is marked as {mark.label}.", "Correct the target")
-        elif not mark and (fault := wrong_contrast(scan, self._target)):
-            yield Mismatch(f"The image in '{self.name}' {fault}.", "Correct the target")
-        if misplaced:
-            cause = f"The head in '{self.name}' does not lie where the head in the source does."
-            yield Mismatch(cause, "Save the images in the source's space or name their source with --source")
+        scan = read_scan(paths[0])
+        return SyntheticImage(scan.image, self._target.modality), scan.person
 
 
 Method = TrainedModel | ResultsFolder
@@ -176,11 +162,37 @@ def _closest_use(splits: set[str]) -> str:
     return next((split for split in (TRAIN, VALIDATION, TEST) if split in splits), "")
 
 
-def _outside_each_other(scan: Calibration, transform: sitk.Transform, source: Calibration) -> tuple[float, float]:
-    """The share of the head in `scan` that lies well outside the source's, and the same the other way round."""
-    moved = sitk.Resample(scan.head_mask(), source.image, transform, sitk.sitkNearestNeighbor)
-    view = AxialView.of(moved)
-    theirs = view.voxels[np.ix_(*map(source.head.positions, range(3)))] > 0
-    if not theirs.any():
-        return 1.0, 1.0
-    return float(np.mean(~grow(source.head.mask, 2)[theirs])), float(np.mean(~grow(theirs, 2)[source.head.mask]))
+def _place(image: Calibration, inputs: Inputs) -> tuple[sitk.Transform, list[Notice]]:
+    """The transform from the source's points to those of another tool's `image`, which registration decides.
+
+    An image that lies with the source, or with the acquired scan, is treated exactly as that scan is.
+    """
+    stays, acquired = sitk.Transform(), inputs.alignment
+    if acquired.registered is None:  # the scans themselves were not registered
+        return stays, []
+    try:
+        found = find_registration(inputs.source, image, brain=inputs.settings.brain).of_synthetic()
+    except RegistrationFailed:
+        return stays, []
+    text = "Registration cannot confirm that the image shows the head of its source."
+    notices = [Notice(one.code, text) if one.code == UNVERIFIED else one for one in found.notices]
+    from_source, from_acquired = (
+        movement_mm(sitk.CompositeTransform([place.GetInverse(), found.transform]), inputs.source.image)
+        for place in (stays, acquired.registered)
+    )
+    if min(from_source, from_acquired) < LEAST_SHIFT_MM:
+        return stays if from_source <= from_acquired else acquired.transform, notices
+    text = f"The image lay over {LEAST_SHIFT_MM:g} mm from its source, and was registered to it."
+    return found.transform, [*notices, Notice("shifted", text)]
+
+
+def _outline_notices(image: Calibration, transform: sitk.Transform, source: Calibration) -> Iterator[Notice]:
+    view = AxialView.of(sitk.Resample(image.head_mask(), source.image, transform, sitk.sitkNearestNeighbor))
+    theirs, ours = view.voxels[np.ix_(*map(source.head.positions, range(3)))] > 0, source.head.mask
+    extra, missing = np.mean(~grow(ours, 2)[theirs]) if theirs.any() else 1, np.mean(~grow(theirs, 2)[ours])
+    # A tool may draw the holder too, or only the brain. But a head that has moved sticks out on one side and is
+    # missing on the other.
+    if min(extra, missing) > MOST_OUTSIDE:
+        yield fault("misplaced", "The head in the image does not lie where the head in the source does.")
+    if missing > MOST_MISSING:
+        yield Notice("partial-image", "The image shows only part of the head, and the rest counts as an error.")

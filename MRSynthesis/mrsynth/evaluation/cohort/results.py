@@ -6,17 +6,17 @@ from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
+from mrsynth.core.notices import Notice, Severity
+from mrsynth.evaluation.case.lesion_contrast import LESION_FIELDS, Lesion
 from mrsynth.evaluation.case.reference import LABEL_MARK
 from mrsynth.evaluation.cohort.statistics import PairedTest, Summary, holm, mean, paired_test, summarize
 from mrsynth.evaluation.metrics.image import MAIN_METRICS, METRICS, metrics_in
-from mrsynth.evaluation.metrics.lesion_contrast import Lesion
 from mrsynth.evaluation.metrics.scales import Scale
-from mrsynth.evaluation.reports.cohort import notebook_view
-from mrsynth.evaluation.reports.destinations import LESION_COLUMNS, SUMMARY_COLUMNS, TEST_COLUMNS
-from mrsynth.reporting.pictures import Plane
+from mrsynth.reporting.html import Plane
 from mrsynth.reporting.tables import Table
 
 BASELINE = "lookup table"
+INTERVAL = ("95 % from", "95 % to")
 
 Scores = dict[str, dict[str, float | None]]
 """By region and metric."""
@@ -25,12 +25,16 @@ Scores = dict[str, dict[str, float | None]]
 @dataclass(frozen=True)
 class Patient:
     name: str  # may identify the patient
-    scores: dict[str, Scores]  # by model; the mean over visits
-    lesions: dict[str, list[Lesion]]  # by model: those in the patient's own masks
-    trained_on: dict[str, str]  # "train" or "validation", by the models that have seen this patient
-    alignment: str  # of the first visit, as the pictures are
-    warnings: tuple[str, ...]
-    planes: list[Plane] = field(repr=False)
+    alignment: str = ""  # of the first visit, as the pictures are
+    trained_on: dict[str, str] = field(default_factory=dict)  # "train" or "validation", by model
+    warnings: list[Notice] = field(default_factory=list)
+    scores: dict[str, Scores] = field(default_factory=dict)  # by model; the mean over visits
+    lesions: dict[str, list[Lesion]] = field(default_factory=dict)  # by model: those in the patient's own masks
+    invented: dict[str, list[float]] = field(default_factory=dict)  # by model: each visit's largest finding, in mm2
+    failed: set[str] = field(
+        default_factory=set
+    )  # the models that gave no usable image, and were scored on an empty one
+    planes: list[Plane] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,19 @@ class CorrectedTest:
 
 
 @dataclass(frozen=True)
-class CohortEvaluation:
-    """Several models, scored on the same patients. In a notebook it shows as a picture and a table."""
+class CohortScores:
+    """Several models, scored on the same patients."""
 
     direction: str
     models: dict[str, str]  # identity by name, with folders of results; the baseline comes last
     patients: list[Patient] = field(repr=False)
     scale: Scale
-    windowed: tuple[str, ...]  # whatever gave a CT that is not in Hounsfield units
-    inserted_lesions: dict[str, dict[str, float]]  # by model: the figures of that test
-    failures: dict[str, str]  # the cause, by case; both may identify the patient
+    folds: dict[str, int] = field(default_factory=dict)  # how many, by model
+    inserted_lesions: dict[str, dict[str, float]] = field(default_factory=dict)  # by model: the figures of that test
+    failures: dict[str, str] = field(
+        default_factory=dict
+    )  # the cause, by "case" or "case, model"; both may name people
+    selection: tuple[Notice, ...] = ()  # on who is counted, and on what scale
 
     @cached_property
     def regions(self) -> list[str]:
@@ -65,24 +72,21 @@ class CohortEvaluation:
         return [region for region in found if labels[region.rpartition(LABEL_MARK)[0]] != 1]
 
     @cached_property
-    def counted(self) -> list[Patient]:
-        """The patients behind the statistics: those that no model has seen, if there are two."""
-        unseen = [patient for patient in self.patients if not patient.trained_on]
-        return unseen if len(unseen) > 1 else self.patients
-
-    @cached_property
-    def metrics(self) -> list[str]:
+    def metric_names(self) -> list[str]:
         """Those that apply to this cohort, the main ones first."""
         return metrics_in(row for one in self.patients for scores in one.scores.values() for row in scores.values())
 
     def main_metrics(self, region: str) -> list[str]:
         """The metrics that are printed and tested: MAE, PSNR and SSIM, with bone Dice or the contrast of lesions."""
         further = "bone_dice" if region == "head" else "contrast_kept"
-        return [*MAIN_METRICS, *[further] * any(self.summary(model, region, further).count for model in self.models)]
+        return [*MAIN_METRICS, further] if self.has_values(region, further) else list(MAIN_METRICS)
+
+    def has_values(self, region: str, metric: str) -> bool:
+        return any(value is not None for model in self.models for value in self.values(model, region, metric))
 
     def values(self, model: str, region: str, metric: str) -> list[float | None]:
-        """One for each counted patient; None for a patient who has no such region."""
-        return [patient.scores[model].get(region, {}).get(metric) for patient in self.counted]
+        """One for each patient; None for a patient who has no such region."""
+        return [patient.scores[model].get(region, {}).get(metric) for patient in self.patients]
 
     def summary(self, model: str, region: str, metric: str) -> Summary:
         """The mean of `values`, their standard deviation, and the mean's 95 % interval."""
@@ -90,39 +94,37 @@ class CohortEvaluation:
 
     def tests(self, region: str) -> list[CorrectedTest]:
         """Every two models against each other, on each main metric of the `region`."""
-        if region not in self._tests:
-            keys = [(*pair, metric) for pair in combinations(self.models, 2) for metric in self.main_metrics(region)]
-            tests = [paired_test(*(self.values(model, region, metric) for model in pair)) for *pair, metric in keys]
-            corrected = zip(holm([test.t_p for test in tests]), holm([test.wilcoxon_p for test in tests]), strict=True)
-            self._tests[region] = [
-                CorrectedTest(*key, test, *both) for key, test, both in zip(keys, tests, corrected, strict=True)
-            ]
-        return self._tests[region]
+        keys = [(a, b, metric) for a, b in combinations(self.models, 2) for metric in self.main_metrics(region)]
+        tests = []
+        for first, second, metric in keys:
+            folds = self.folds.get(first, 1), self.folds.get(second, 1)
+            tests.append(paired_test(self.values(first, region, metric), self.values(second, region, metric), folds))
+        corrected = zip(holm([test.t_p for test in tests]), holm([test.wilcoxon_p for test in tests]), strict=True)
+        return [CorrectedTest(*key, test, *both) for key, test, both in zip(keys, tests, corrected, strict=True)]
 
     @cached_property
-    def _tests(self) -> dict[str, list[CorrectedTest]]:
-        return {}
-
-    def notes(self) -> list[str]:
-        """What to know before reading the figures. It names no patient."""
-        seen, notes = sum(bool(patient.trained_on) for patient in self.patients), []
-        if seen and len(self.counted) < len(self.patients):
-            notes.append(f"Patients that a model was trained on ({seen}) are left out of the means and the tests.")
-        elif seen:
-            notes.append(f"The means include patients that a model was trained on ({seen}), which flatters it.")
+    def notes(self) -> list[Notice]:
+        """The warnings without which the figures would be misread. Every file holds them."""
+        notes = list(self.selection)
+        for model, count in Counter(model for patient in self.patients for model in sorted(patient.failed)).items():
+            text = (
+                f"{model} gave no usable image for {count} of {len(self.patients)} patients. An empty one was scored."
+            )
+            notes.append(Notice("method-failed", text))
         if len(self.patients) == 1:
-            notes.append("With one patient, the lookup table is fitted to that patient, which flatters it.")
-        if self.failures:
-            notes.append(f"Cases that could not be scored ({len(self.failures)}) are left out for every model.")
-        if self.windowed:
-            causes = " and ".join(self.windowed)
-            notes.append(f"The CT of {causes} is windowed, so all are scored in that window and not in HU.")
-        return notes
+            text = "With one patient, the lookup table is fitted to that patient, which flatters it."
+            notes.append(Notice("baseline-fitted", text))
+        return notes + [warning for warning in self._of_patients if warning.severity is Severity.FORCED]
 
-    def warnings(self) -> list[str]:
-        """The warnings about single patients, the commonest first, each with how many it concerns."""
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """The `notes`, and then the other warnings about single patients. None names a patient."""
+        return tuple(dict.fromkeys([*self.notes, *self._of_patients]))
+
+    @cached_property
+    def _of_patients(self) -> list[Notice]:
         counts = Counter(warning for patient in self.patients for warning in dict.fromkeys(patient.warnings))
-        return [f"{warning} ({count} of {len(self.patients)} patients)" for warning, count in counts.most_common()]
+        return [one.prefixed(f"In {count} of {len(self.patients)} patients: ") for one, count in counts.most_common()]
 
     def labels(self, names: bool) -> list[str]:
         """What the tables call each patient: a number, unless `names` is set."""
@@ -130,64 +132,63 @@ class CohortEvaluation:
 
     def patient_table(self, names: bool = False) -> Table:
         """One row for each patient, model and region. Patients are numbered unless `names` is set."""
-        return ["Patient", "Model", "Region", *(METRICS[metric] for metric in self.metrics), "Trained on"], [
-            [label, model, region, *map(scores[region].get, self.metrics), patient.trained_on.get(model, "")]
-            for label, patient in zip(self.labels(names), self.patients, strict=True)
-            for model, scores in patient.scores.items()
-            for region in self.regions
-            if region in scores
-        ]
+        rows: list[list[object]] = []
+        for label, patient in zip(self.labels(names), self.patients, strict=True):
+            for model, scores in patient.scores.items():
+                marks = patient.trained_on.get(model, ""), "yes" if model in patient.failed else ""
+                for region in filter(scores.__contains__, self.regions):
+                    rows.append([label, model, region, *map(scores[region].get, self.metric_names), *marks])
+        return [
+            "Patient",
+            "Model",
+            "Region",
+            *(METRICS[name] for name in self.metric_names),
+            "Trained on",
+            "Failed",
+        ], rows
 
     def summary_table(self) -> Table:
         """One row for each region, model and metric."""
-        return SUMMARY_COLUMNS.copy(), [
-            [region, model, METRICS[metric], found.count, found.mean, found.deviation, found.low, found.high]
+        return ["Region", "Model", "Metric", "Patients", "Mean", "SD", *INTERVAL], [
+            [region, model, METRICS[metric], *astuple(found)]
             for region in self.regions
             for model in self.models
-            for metric in self.metrics
+            for metric in self.metric_names
             if (found := self.summary(model, region, metric)).mean is not None
         ]
 
     def test_table(self) -> Table:
         """One row for each of the `tests` of each region."""
+        header = ["Region", "A", "B", "Metric", "Patients", "A - B", *INTERVAL]
+        header += ["t", "t-test p", "t-test p (Holm)", "Wilcoxon W", "Wilcoxon p", "Wilcoxon p (Holm)"]
         rows: list[list[object]] = []
         for region in self.regions:
             for one in self.tests(region):
                 test, gap = one.test, one.test.difference
-                results = [test.t, test.t_p, one.t_p, test.wilcoxon, test.wilcoxon_p, one.wilcoxon_p]
-                rows.append(
-                    [
-                        region,
-                        one.first,
-                        one.second,
-                        METRICS[one.metric],
-                        gap.count,
-                        gap.mean,
-                        gap.low,
-                        gap.high,
-                        *results,
-                    ]
-                )
-        return TEST_COLUMNS.copy(), rows
+                row = [region, one.first, one.second, METRICS[one.metric], gap.count, gap.mean, gap.low, gap.high]
+                rows.append([*row, test.t, test.t_p, one.t_p, test.wilcoxon, test.wilcoxon_p, one.wilcoxon_p])
+        return header, rows
 
     def lesion_table(self, names: bool = False) -> Table:
         """One row for each model and each lesion in the patients' own masks. Patients are numbered unless `names`."""
-        return LESION_COLUMNS.copy(), [
+        return ["Patient", "Model", *LESION_FIELDS], [
             [label, model, *astuple(lesion)]
             for label, patient in zip(self.labels(names), self.patients, strict=True)
             for model, lesions in patient.lesions.items()
             for lesion in lesions
         ]
 
-    def inserted_lesion_table(self) -> Table:
-        """One column for each model that had the inserted-lesion test."""
-        measures = dict.fromkeys(name for figures in self.inserted_lesions.values() for name in figures)
-        return ["Inserted lesions", *self.inserted_lesions], [
-            [name, *(figures.get(name) for figures in self.inserted_lesions.values())] for name in measures
+    def findings_table(self) -> Table:
+        """One column for each model: the inserted-lesion test, and how often it draws what the acquired scan lacks."""
+        columns = {model: dict(figures) for model, figures in self.inserted_lesions.items()}
+        for model in self.models:
+            if areas := [area for patient in self.patients for area in patient.invented.get(model, ())]:
+                share = 100 * sum(map(bool, areas)) / len(areas)
+                columns.setdefault(model, {})["real scans with an invented finding (%)"] = share
+        measures = dict.fromkeys(name for figures in columns.values() for name in figures)
+        return ["Findings", *columns], [
+            [name, *(figures.get(name) for figures in columns.values())] for name in measures
         ]
-
-    def _repr_html_(self) -> str:
-        return notebook_view(self)
 
 
 def mean_scores(scores: Sequence[Scores]) -> Scores:
@@ -206,6 +207,7 @@ def merged_visits(visits: Sequence[Patient]) -> Patient:
         visits[0],
         scores={model: mean_scores([visit.scores[model] for visit in visits]) for model in models},
         lesions={model: [lesion for visit in visits for lesion in visit.lesions[model]] for model in models},
-        trained_on={model: split for visit in visits for model, split in visit.trained_on.items()},
-        warnings=tuple(dict.fromkeys(warning for visit in visits for warning in visit.warnings)),
+        invented={model: [area for visit in visits for area in visit.invented.get(model, ())] for model in models},
+        failed={model for visit in visits for model in visit.failed},
+        warnings=list(dict.fromkeys(warning for visit in visits for warning in visit.warnings)),
     )

@@ -41,24 +41,31 @@ def mean(values: Values) -> float | None:
     return math.fsum(known) / len(known) if known else None
 
 
-def summarize(values: Values) -> Summary:
-    """The mean of `values`, their spread and the mean's interval."""
+def summarize(values: Values, inflation: float = 1.0) -> Summary:
+    """The mean of `values`, their spread and the mean's interval. `inflation` multiplies that mean's variance."""
     finite = _finite(values)
     if len(finite) < 2:
         return Summary(len(finite), mean(finite or values))
     centre, deviation = float(np.mean(finite)), float(np.std(finite, ddof=1))
-    reach = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(finite) - 1)) * deviation / math.sqrt(len(finite))
+    reach = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(finite) - 1)) * deviation * math.sqrt(inflation / len(finite))
     return Summary(len(finite), centre, deviation, centre - reach, centre + reach)
 
 
-def paired_test(first: Values, second: Values) -> PairedTest:
-    """The paired t-test and Wilcoxon's signed-rank test of `first` minus `second`, which hold one value a patient."""
+def paired_test(first: Values, second: Values, folds: Sequence[int] = ()) -> PairedTest:
+    """The paired t-test and Wilcoxon's signed-rank test of `first` minus `second`, which hold one value a patient.
+
+    The K `folds` of a cross-validation share most of their training patients, so their errors are alike. The
+    variance is then multiplied by 1 + K / (K - 1), after Nadeau and Bengio 2003.
+    """
+    inflation = max((1 + count / (count - 1) for count in folds if count > 1), default=1.0)
     gaps = _finite([a - b for a, b in zip(first, second, strict=True) if a is not None and b is not None])
-    summary = summarize(gaps)
+    summary = summarize(gaps, inflation)
     if summary.deviation is None or summary.deviation < NO_SPREAD:
         return PairedTest(summary)
-    student, ranks = stats.ttest_1samp(gaps, 0), stats.wilcoxon(gaps)
-    return PairedTest(summary, *map(float, (student.statistic, student.pvalue, ranks.statistic, ranks.pvalue)))
+    t, ranks = stats.ttest_1samp(gaps, 0).statistic / math.sqrt(inflation), stats.wilcoxon(gaps)
+    z = stats.norm.isf(ranks.pvalue / 2) / math.sqrt(inflation)
+    found = t, 2 * stats.t.sf(abs(t), len(gaps) - 1), ranks.statistic, 2 * stats.norm.sf(z)
+    return PairedTest(summary, *map(float, found))
 
 
 def holm(probabilities: Values) -> list[float | None]:

@@ -26,7 +26,7 @@ BONE_ABOVE_HU = 200.0
 SLAB_SLICES = 18  # that get their three-dimensional SSIM at once
 THREADS = min(8, os.cpu_count() or 1)
 
-# The column heading of each field of Figures.
+# The column heading of each field of Metrics.
 METRICS = {
     "mae": "MAE",
     "psnr": "PSNR (dB)",
@@ -34,10 +34,10 @@ METRICS = {
     "bone_dice": "Bone Dice",
     "contrast_kept": "Contrast kept (%)",
     "mse": "MSE",
-    "rmae": "rMAE",
-    "rmse": "rMSE",
-    "rrmse": "rRMSE",
-    "rpsnr": "rPSNR (dB)",
+    "relative_mae": "Relative MAE",
+    "relative_mse": "Relative MSE",
+    "relative_rmse": "Relative RMSE",
+    "relative_psnr": "Relative PSNR (dB)",
     "mi": "MI (nats)",
 }
 MAIN_METRICS = ("mae", "psnr", "ssim")
@@ -48,7 +48,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Figures:
+class Metrics:
     """The metrics over one region. None stands for one that has no voxels to measure, or no meaning on the scale."""
 
     voxels: int = 0
@@ -59,14 +59,14 @@ class Figures:
     bone_dice: float | None = None
     contrast_kept: float | None = None  # of a lesion: in per cent of its acquired contrast against the brain
     mse: float | None = None
-    rmae: float | None = None
-    rmse: float | None = None  # the relative mean squared error, not a root
-    rrmse: float | None = None
-    rpsnr: float | None = None
+    relative_mae: float | None = None
+    relative_mse: float | None = None
+    relative_rmse: float | None = None
+    relative_psnr: float | None = None
     mi: float | None = None
     slice_mae: dict[int, float] = field(default_factory=dict)  # by index, for the slices that the region reaches
 
-    def metrics(self) -> dict[str, float | None]:
+    def as_dict(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in METRICS}
 
 
@@ -83,7 +83,7 @@ def difference(synthetic: np.ndarray, acquired: np.ndarray) -> np.ndarray:
 
 def measure(
     read: Callable[[slice], Images], slices: int, scale: Scale = MR_LEVELS, progress: Progress = silent
-) -> dict[str, Figures]:
+) -> dict[str, Metrics]:
     """The figures of each region of a volume.
 
     Args:
@@ -97,11 +97,11 @@ def measure(
         progress(index / slices, "Measuring")
         for name, (sums, joint) in regions.items():
             tallies[name].add(index, sums, joint)
-    if scale is HOUNSFIELD:
+    if scale == HOUNSFIELD:
         for similarities in _in_threads(partial(_challenge_ssim, read, slices), range(0, slices, SLAB_SLICES)):
             for name, sums in similarities.items():
                 tallies[name].sums.update(sums)
-    return {name: tally.figures(scale) for name, tally in tallies.items()}
+    return {name: tally.metrics(scale) for name, tally in tallies.items()}
 
 
 def _in_threads(work: Callable[[int], Result], numbers: range) -> Iterator[Result]:
@@ -117,7 +117,7 @@ def _slice_sums(
     """By region: the sum of each term over one slice, and the joint histogram."""
     *slabs, masks = read(slice(index, index + 1))
     synthetic, acquired = (np.asarray(slab, np.float32)[0] for slab in slabs)
-    in_hu = scale is HOUNSFIELD
+    in_hu = scale == HOUNSFIELD
     terms = _hounsfield_terms(synthetic, acquired) if in_hu else _grey_terms(synthetic, acquired)
     cells = None if in_hu else (_bin(synthetic) * MI_BINS + _bin(acquired)).ravel()
     # No region begins or ends within a run of pixels, so each term is summed once, however many regions there are.
@@ -195,14 +195,14 @@ class _Tally:
             if joint is not None:
                 self.joint += joint
 
-    def figures(self, scale: Scale) -> Figures:
+    def metrics(self, scale: Scale) -> Metrics:
         sums = self.sums
         if not (count := round(sums["voxels"])):
-            return Figures()
-        mse, rmse = sums["square"] / count, _share(sums["relative square"], sums["bright"])
+            return Metrics()
+        mse, relative_mse = sums["square"] / count, _share(sums["relative square"], sums["bright"])
         joint = self.joint.reshape(MI_BINS, MI_BINS) / count
         information = float(entr(joint.sum(axis=0)).sum() + entr(joint.sum(axis=1)).sum() - entr(joint).sum())
-        return Figures(
+        return Metrics(
             voxels=count,
             below_floor=count - round(sums["bright"]) if "bright" in sums else None,
             mae=sums["error"] / count,
@@ -210,10 +210,10 @@ class _Tally:
             ssim=sums["ssim"] / sums.get("ssim voxels", count) if "ssim" in sums else None,
             bone_dice=_share(2 * sums["shared bone"], sums["our bone"] + sums["their bone"]),
             mse=mse,
-            rmae=_share(sums["relative"], sums["bright"]),
-            rmse=rmse,
-            rrmse=None if rmse is None else math.sqrt(rmse),
-            rpsnr=None if rmse is None else _decibels(rmse, scale),
+            relative_mae=_share(sums["relative"], sums["bright"]),
+            relative_mse=relative_mse,
+            relative_rmse=None if relative_mse is None else math.sqrt(relative_mse),
+            relative_psnr=None if relative_mse is None else _decibels(relative_mse, scale),
             mi=information if joint.any() else None,
             slice_mae=self.slice_mae,
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrsynth.core.windows import CT_WINDOW_HU
+from mrsynth.core.scales import CT_WINDOW_HU
 
 TOP_LEVEL = 255.0
 TOP_PERCENTILE = 99.5  # of the acquired MR's head, which becomes the top grey level
@@ -23,6 +23,9 @@ class Scale:
     low: float  # PSNR and SSIM are taken over the range from `low` to `high`
     high: float
     colour_range: float  # the colours of a difference map saturate here, the same for every case
+
+    def __str__(self) -> str:
+        return self.text
 
     @property
     def span(self) -> float:
@@ -45,6 +48,11 @@ CT_WINDOW_LEVELS = Scale(
     TOP_LEVEL / 2,
 )
 HOUNSFIELD = Scale("Hounsfield units", "HU", *CHALLENGE_RANGE_HU, 500.0)
+
+
+def scale_for(is_ct: bool, all_in_hu: bool) -> Scale:
+    """A CT is scored in Hounsfield units only if both sides have them, and otherwise within the brain window."""
+    return MR_LEVELS if not is_ct else HOUNSFIELD if all_in_hu else CT_WINDOW_LEVELS
 
 
 def mr_window(head: np.ndarray) -> Window:

@@ -1,4 +1,8 @@
-"""Structural similarity (SSIM), with the values of scikit-image's defaults in a fraction of its time."""
+"""Structural similarity (SSIM), with the values of scikit-image's defaults.
+
+Its `structural_similarity` takes three times as long on slices of 512 x 512, and five times as long in cubes. That
+would be most of the time that scoring takes.
+"""
 
 from collections.abc import Sequence
 

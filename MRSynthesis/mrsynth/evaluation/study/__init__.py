@@ -1,11 +1,12 @@
 """Taking a reader study that `blinding` has prepared. Slicer's own process can import this.
 
-The folder holds study.json, one array of grey levels for each trial, key.json, which says what is synthetic, and one
-file of answers for each reader.
+The readers' folder holds study.json, one array of grey levels for each trial, and one file of answers for each reader.
+The key, which says what is synthetic, lies outside it.
 """
 
 import hashlib
 import json
+import os
 import statistics
 import unicodedata
 from collections import defaultdict
@@ -18,13 +19,14 @@ import numpy as np
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation.study.intervals import Answer, accuracy_interval, rating_interval
+from mrsynth.outputs import Folder
 from mrsynth.outputs.atomic import turn_in, write_text
-from mrsynth.outputs.kinds import Kind
 from mrsynth.reporting.tables import Table
 
 FORMAT_VERSION = 1
-STUDY, KEY, ANSWERS = "study.json", "key.json", "answers-*.json"
-NOTICE = "Some of these images are SYNTHETIC; key.json says which. Research use only."
+STUDY, ANSWERS = "study.json", "answers-*.json"
+INNER_KEY = "key.json"  # until release 0.3.0, the key lay in the folder
+NOTICE = "Some of these images are SYNTHETIC; the study's key says which. Research use only."
 LOWEST_RATING, HIGHEST_RATING = 1, 10
 DETECTION, RATING = "detection", "rating"
 ACQUIRED, SYNTHETIC = "acquired", "synthetic"
@@ -41,15 +43,8 @@ STRUCTURES = (
 PANELS = {DETECTION: ("source", "unknown"), RATING: ("source", ACQUIRED, SYNTHETIC)}
 
 
-def _is_unanswered_study(folder: Path) -> bool:
-    try:
-        return _read(folder / STUDY, "notice")["notice"] == NOTICE and not any(folder.glob(ANSWERS))
-    except MRSynthError:
-        return False
-
-
-# Answers belong to their trials, so they go when a study is overwritten, and a study that has any is the user's work.
-READER_STUDY = Kind("reader study without answers", _is_unanswered_study, (STUDY, KEY, ANSWERS, "trial-*.npy"))
+# Answers belong to their trials, so they go when a study is overwritten.
+READER_STUDY = Folder("reader study", (STUDY, INNER_KEY, ANSWERS, "trial-*.npy", "summary.csv"))
 
 
 @dataclass(frozen=True)
@@ -68,17 +63,20 @@ class Study:
     Args:
         folder: As `blinding.prepare_study` wrote it.
         reader: A name. Its case, spacing and Unicode form do not make another reader.
+        key: The key's file, if it is no longer beside the folder. Only the summary needs it.
     """
 
-    def __init__(self, folder: str | Path, reader: str = "reader 1") -> None:
+    def __init__(self, folder: str | Path, reader: str = "reader 1", key: str | Path | None = None) -> None:
         self.folder, self.reader = Path(folder), " ".join(reader.split())
         if not (self.folder / STUDY).is_file():
             raise MRSynthError(f"{folder} is not a reader study: it has no {STUDY}.")
-        self._trials = _read(self.folder / STUDY, "trials")["trials"]
+        self.key = Path(key or (inner if (inner := self.folder / INNER_KEY).exists() else key_path(self.folder)))
+        self._study = _read(self.folder / STUDY, "trials")
+        self._trials = self._study["trials"]
         # A name is never a file name. Files that 0.2.0 wrote are named by one spelling, so they are found by content.
-        key = _reader_key(self.reader)
-        own = self.folder / f"answers-{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:12]}.json"
-        self._answer_file = _answer_files(self.folder, skip_damaged=True).get(key, own)
+        name = _reader_key(self.reader)
+        own = self.folder / f"answers-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}.json"
+        self._answer_file = _answer_files(self.folder, skip_damaged=True).get(name, own)
 
     def __len__(self) -> int:
         return len(self._trials)
@@ -87,6 +85,11 @@ class Study:
     def answered(self) -> int:
         """The number of trials that this reader has answered."""
         return len(self._answers())
+
+    @property
+    def has_key(self) -> bool:
+        """Whether the key is at hand. On a reader's computer it should not be."""
+        return self.key.is_file()
 
     def current(self) -> Trial | None:
         """The next trial; None once all are answered."""
@@ -118,18 +121,27 @@ class Study:
 
         A reader counts only after the last detection trial: a running score would give the answers away.
         """
-        key = _read(self.folder / KEY, "trials")["trials"]
+        if not self.has_key:
+            raise MRSynthError(f"The summary needs the study's key, and {self.key} does not exist.")
+        key = _read(self.key, "trials")
+        if key.get("study") != self._study.get("study"):
+            raise MRSynthError(f"{self.key} is the key of another study.")
         detections = sum(trial["kind"] == DETECTION for trial in self._trials)
         files = (_read(path, "reader", "answers") for path in _answer_files(self.folder).values())
         readers = {file["reader"]: file["answers"] for file in files if len(file["answers"]) >= detections}
         groups = [(name, [readers[name]]) for name in sorted(readers)]
         if len(readers) > 1:
             groups.append(("all readers", list(readers.values())))
-        rows = [[name, *row] for name, sheets in groups for row in _summary_rows(key, sheets)]
+        rows = [[name, *row] for name, sheets in groups for row in _summary_rows(key["trials"], sheets)]
         return ["Reader", "Images", "Measure", "Answers", "Mean", "95 % from", "95 % to", "SD"], rows
 
     def _answers(self) -> list[Any]:
         return _read(self._answer_file, "answers")["answers"] if self._answer_file.exists() else []
+
+
+def key_path(folder: str | Path) -> Path:
+    """Where a study's key is put unless another place is given: beside its `folder`."""
+    return Path(f"{os.path.abspath(folder)}-key.json")  # noqa: PTH100 (a link's own name is the one that the user knows)
 
 
 def image_path(folder: Path, number: int) -> Path:
@@ -202,6 +214,6 @@ def _read(path: Path, *names: str) -> dict[str, Any]:
         fields = json.loads(path.read_bytes())
         if fields["format"] > FORMAT_VERSION:
             raise MRSynthError(f"{path} has study format {fields['format']}, which is newer. Update MRSynthesis.")
-        return {name: fields[name] for name in names}
+        return fields | {name: fields[name] for name in names}
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise MRSynthError(f"{path} is missing or damaged. Copy it again; nothing was changed.") from error

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from mrsynth.evaluation.case.reference import BRAIN, AcquiredScan, Mask
+from mrsynth.evaluation.case.reference import BRAIN, Mask, Reference
 from mrsynth.evaluation.metrics.scales import CT_WINDOW_LEVELS, Scale
 
 # A share of a fainter contrast would be mostly noise.
@@ -26,7 +26,7 @@ class Lesion:
 
 
 def lesion_contrast(
-    synthetic: np.ndarray, acquired: AcquiredScan, scale: Scale
+    synthetic: np.ndarray, acquired: Reference, scale: Scale
 ) -> tuple[dict[str, float | None], list[Lesion]]:
     """The per cent of contrast kept in each region of the user's masks, and each lesion in them, largest first.
 
@@ -57,15 +57,15 @@ def lesion_contrast(
     return kept, sorted(lesions, key=lambda lesion: -lesion.millilitres)
 
 
-def _against_brain(lesion: np.ndarray, brain: np.ndarray, acquired: AcquiredScan, scale: Scale) -> np.ndarray:
+def _against_brain(lesion: np.ndarray, brain: np.ndarray, acquired: Reference, scale: Scale) -> np.ndarray:
     level, lesion = float(np.median(brain)), lesion.astype(np.float64)
     if not acquired.is_ct:
-        return 100 * (lesion / max(level, 1e-9) - 1)
-    return (lesion.clip(*acquired.window) if scale is CT_WINDOW_LEVELS else lesion) - level
+        return 100 * (lesion / level - 1) if level > 0 else np.zeros_like(lesion)
+    return (lesion.clip(*acquired.window) if scale == CT_WINDOW_LEVELS else lesion) - level
 
 
 def _each_lesion(
-    mask: Mask, inside: np.ndarray, ours: np.ndarray, theirs: np.ndarray, acquired: AcquiredScan
+    mask: Mask, inside: np.ndarray, ours: np.ndarray, theirs: np.ndarray, acquired: Reference
 ) -> list[Lesion]:
     """`ours` and `theirs` hold the contrast of each voxel that is `inside`."""
     parts = ndimage.label(inside, np.ones((3, 3, 3)))[0][inside] - 1
@@ -78,6 +78,6 @@ def _each_lesion(
     ]
 
 
-def _kept(synthetic: float, real: float, acquired: AcquiredScan) -> float | None:
+def _kept(synthetic: float, real: float, acquired: Reference) -> float | None:
     least = LEAST_CT_CONTRAST_HU if acquired.is_ct else LEAST_MR_CONTRAST
     return 100 * synthetic / real if abs(real) >= least else None
