@@ -1,4 +1,4 @@
-"""The examples of docs/review.md and docs/study-example.md run as they are printed, on drawn heads."""
+"""The examples of docs/evaluation.md run as they are printed, on drawn heads."""
 
 import csv
 import re
@@ -12,12 +12,12 @@ from Testing.support.models import identity_model
 from Testing.support.paired_slices import write_slices
 from Testing.support.training_data import SMALL
 
-DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (Path(__file__).parents[2] / "docs" / "evaluation.md").read_text("utf-8")
 
 
-def commands(page):
-    lines = (DOCS / page).read_text("utf-8").splitlines()
-    return [shlex.split(line)[1:] for line in lines if line.startswith("mrsynth ")]
+def commands(in_paper):
+    lines = [line for line in PAGE.splitlines() if line.startswith("mrsynth ")]
+    return [shlex.split(line)[1:] for line in lines if (" scans " in line) == in_paper]
 
 
 @pytest.fixture(autouse=True)
@@ -32,15 +32,15 @@ def test_the_review_examples_run():
     identity_model(Path("runs/mine/model.safetensors"))
     assert main(["synthesize", "ct.nii.gz", "-o", "synthetic.nii.gz"]) == 0
 
-    assert [main(command) for command in commands("review.md")] == [0, 0, 0]
-    (script,) = re.findall(r"^```python\n(.*?)^```", (DOCS / "review.md").read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    exec(script, {})
-    assert all(Path(name).exists() for name in ("case.html", "models.html", "models.csv", "models-tests.csv"))
+    assert [main(command) for command in commands(in_paper=False)] == [0, 0, 0]
+    for script in re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE):
+        exec(script, {})
+    assert all(Path(name).exists() for name in ("case.html", "models.html", "models-tests.csv", "study-key.json"))
 
 
 def test_a_study_goes_from_a_folder_through_folds_to_a_latex_table():
     write_slices("scans", ["t1"], 4)
-    *trainings, comparison = commands("study-example.md")
+    *trainings, comparison = commands(in_paper=True)
     for command, recipe in zip(trainings, ("unet", "pix2pix-256"), strict=True):
         settings = [f"--set={name}={value}" for name, value in SMALL[recipe].items()]
         assert main([*command, *settings, "--folds", "2", "--iterations", "2", "--device", "cpu"]) == 0
