@@ -72,6 +72,26 @@ def write_series(folder, values, table=None, tilt=0, spacing=(1.0, 1.0), prefix=
     return paths
 
 
+def item(**values):
+    dataset = Dataset()
+    dataset.update(values)
+    return dataset
+
+
+def write_multiframe(folder, values, groups, **attributes):
+    """One enhanced file. `groups` are its shared functional groups, as {sequence: {keyword: value}}."""
+    (path,) = write_series(folder, values[:1], ImagePositionPatient=None, **attributes)
+    edit(
+        path,
+        NumberOfFrames=len(values),
+        PixelData=values.astype("<i2").tobytes(),
+        SharedFunctionalGroupsSequence=[item(**{name: [item(**held)] for name, held in groups.items()})],
+        PerFrameFunctionalGroupsSequence=[
+            item(PlanePositionSequence=[item(ImagePositionPatient=[0, 0, 4 * index])]) for index in range(len(values))
+        ],
+    )
+
+
 def edit(path, **attributes):
     dataset = pydicom.dcmread(path)
     dataset.update(attributes)

@@ -53,38 +53,51 @@ def scans_in(root: Path, contrasts: Contrasts, layout: str | None, draft: Path |
 def _by_template(
     root: Path, found: list[Found], contrasts: Contrasts, given: str | None, draft: Path | None
 ) -> list[Scan]:
-    if given is not None and "{subject}" not in given:
-        raise MRSynthError(f"The layout '{given}' needs the field {{subject}}, as '{{subject}}/{{contrast}}' has it.")
     needed = _needed(found, contrasts)
     prefix = _shared_folders([one.without_split() for one in needed])
-    prefixes = [prefix[:depth] for depth in range(len(prefix) + 1)]  # the dataset may be given from a folder above
-    if given is None:
-        layouts = [Layout(Template(text, True), root, some, contrasts) for some in prefixes[::-1] for text in PLAIN]
-        layouts.append(Layout(Template("{contrast}"), root, (), contrasts))  # one patient, or the headers decide
-    else:
-        layouts = [Layout(Template(given), root, some, contrasts) for some in prefixes]
-    misfits, causes = [], []
-    for layout in layouts:
+    misfits, causes, empty = [], [], []
+    for layout in _layouts(root, prefix, contrasts, given):
         if misfit := _misfit(layout, needed):
             misfits.append("/".join(misfit.parts))
             continue
         placed, others = layout.place(found)
-        if needed and not any(one.scan.contrast in contrasts.used for one in placed):
-            continue
-        if given is not None:
-            for doubt in list(visits_in_names({one.scan.folder for one in placed}))[:1]:
-                log.warning("%s The layout makes them two patients.", doubt)
-            scans = [one.scan for one in placed]
-        elif cause := next(doubts(placed, contrasts), ""):
+        if not any(one.scan.contrast in contrasts.used for one in placed):
+            empty.append((layout, placed, others))
+        elif given is None and (cause := next(doubts(placed, contrasts), "")):
             causes.append(cause)
-            continue
         else:
-            scans = list(_with_headers(placed, contrasts))
-        scans = sorted(_without_misfiled(scans, placed, contrasts), key=lambda scan: (scan.split, scan.folder))
-        return scans + _left_out(others, f"the layout {layout.template.text}", contrasts)
-    example = misfits[0] if misfits else "/".join(needed[0].parts)
-    causes.append(f"{example} does not fit " + (f"the layout '{given}'." if given else "a plain layout with the rest."))
-    raise refusal(root, causes[0], found, needed, prefix, contrasts, draft)
+            return _scans(layout, placed, others, is_given=given is not None)
+    if empty and not causes:  # nothing in it is of use, and the pairing table will say why
+        return _scans(*max(empty, key=lambda reading: len(reading[1])), is_given=given is not None)
+    wanted = f"the layout '{given}'" if given else "a plain layout with the other scans"
+    cause = causes[0] if causes else f"{misfits[0]} does not fit {wanted}."
+    raise refusal(root, cause, found, needed, prefix, contrasts, draft)
+
+
+def _layouts(root: Path, prefix: tuple[str, ...], contrasts: Contrasts, given: str | None) -> list[Layout]:
+    """A dataset may be given from a folder above, so a template may start at any of the folders `prefix`."""
+    prefixes = [prefix[:depth] for depth in range(len(prefix) + 1)]
+    if given is None:
+        layouts = [Layout(Template(text, True), root, some, contrasts) for some in prefixes[::-1] for text in PLAIN]
+        return [*layouts, Layout(Template("{contrast}"), root, (), contrasts)]  # one patient, or the headers decide
+    if "{subject}" not in given:
+        raise MRSynthError(f"The layout '{given}' needs the field {{subject}}, as '{{subject}}/{{contrast}}' has it.")
+    return [Layout(Template(given), root, some, contrasts) for some in prefixes]
+
+
+def _scans(layout: Layout, placed: list[Placed], others: list[Found], is_given: bool) -> list[Scan]:
+    placed, contrasts = sorted(placed, key=_order), layout.contrasts
+    scans = [one.scan for one in placed] if is_given else list(_with_headers(placed, contrasts))
+    if is_given and (doubt := next(visits_in_names({scan.folder for scan in scans}), "")):
+        log.warning("%s The layout makes them two patients.", doubt)
+    left_out = _left_out(others, f"the layout {layout.template.text}", contrasts)
+    return [*_without_misfiled(scans, placed, contrasts), *left_out]
+
+
+def _order(one: Placed) -> tuple[str, str]:
+    """By split, and then by the subject's folder or else as the files lie. A run knows its data in this order."""
+    has_folder = one.found.is_dicom or any(one.scan.folder in folder for folder in one.found.parts[:-1])
+    return one.scan.split, one.scan.folder if has_folder else ""
 
 
 def _needed(found: list[Found], contrasts: Contrasts) -> list[Found]:

@@ -1,7 +1,5 @@
 """A dataset as a CSV file: a row for each scan, as the pairing table saves it, or a row for each case."""
 
-import hashlib
-import logging
 import os
 import re
 from collections import defaultdict
@@ -56,33 +54,16 @@ KEYWORDS = ("subject", "case", "visit", "contrast", "status", "split", "date", "
 
 SeriesIndex = dict[str, list["Series"]]  # by each label that names a series; "" names them all
 
-log = logging.getLogger(__name__)
 
-
-def write_manifest(path: Path, pairing: Pairing, *, replaces: Pairing | None = None) -> None:
-    """Save the pairing table so that it reads back as it is.
-
-    Another table at `path` may hold the user's edits, so it is kept under a new name, unless it is that of `replaces`.
-    """
-    text = _table_text(pairing)
-    if path.exists() and (earlier := path.read_bytes()) not in (
-        text.encode(),
-        _table_text(replaces or pairing).encode(),
-    ):
-        kept = path.with_stem(f"{path.stem}-{hashlib.sha256(earlier).hexdigest()[:8]}")
-        path.replace(kept)
-        log.warning("%s differed from the new table, and is kept as %s.", path, kept.name)
-    write_text(path, text)
-
-
-def _table_text(pairing: Pairing) -> str:
+def write_manifest(path: Path, pairing: Pairing) -> None:
+    """Save the pairing table so that it reads back as it is. The caller decides whether `path` may be replaced."""
     rows = []
     for entry in pairing.entries:
         scan = entry.scan
         verdict = (scan.subject, scan.case, scan.contrast, entry.status, entry.reason, scan.split)
         place = (scan.name, scan.path.absolute(), scan.series)
         rows.append((*verdict, scan.date, *place, "yes" * scan.confirmed, FORMAT_VERSION))
-    return sheet_text(COLUMNS, rows)
+    write_text(path, sheet_text(COLUMNS, rows))
 
 
 def read_manifest(path: Path, contrasts: Contrasts) -> list[Scan]:

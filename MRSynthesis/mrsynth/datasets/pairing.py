@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
+from pathlib import Path
 from typing import Final, Literal
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.contrasts import LABELS, Contrasts
 from mrsynth.datasets.people import Subject, files_behind, find_subjects
-from mrsynth.datasets.scans import Case, Scan
+from mrsynth.datasets.scans import Case, GivenSplit, Scan, Split
 from mrsynth.datasets.visits import Group, best_of_each_visit, group_by_visit
 from mrsynth.reporting.tables import aligned
 from mrsynth.volumes.contrast_names import MASK
@@ -31,7 +32,7 @@ class Entry:
     """A line of the pairing table."""
 
     scan: Scan
-    status: str
+    status: Status
     reason: str = ""
 
 
@@ -62,7 +63,7 @@ class Pairing:
                 cases[scan.case].scans[scan.contrast] = scan
         return list(cases.values())
 
-    def amended(self, splits: Mapping[str, str], outcomes: Mapping[str, tuple[str, str]]) -> "Pairing":
+    def amended(self, splits: Mapping[str, Split], outcomes: Mapping[str, tuple[Status, str]]) -> "Pairing":
         """With the subjects' `splits`, and with `outcomes`, a new status and reason by the name of a case."""
         entries = []
         for entry in self.entries:
@@ -122,7 +123,7 @@ class _Table:
         scans = [scan for pool in subject.pools for scan in pool]
         split, names, dates = _split_of(subject.name, scans), self._case_names(subject.name), _dates(scans)
 
-        def entry(scan: Scan, case: str, status: str, reason: str) -> Entry:
+        def entry(scan: Scan, case: str, status: Status, reason: str) -> Entry:
             placed = replace(scan, subject=subject.name, listed_as=scan.subject, case=case, split=split)
             return Entry(placed, status, reason)
 
@@ -148,10 +149,10 @@ class _Table:
         yield subject
         yield from (name for number in count(2) if (name := f"{subject} #{number}") not in self._subjects)
 
-    def _unused(self, scan: Scan) -> tuple[str, str]:
+    def _unused(self, scan: Scan) -> tuple[Status, str]:
         return UNUSED, "a mask" if scan.contrast == MASK else f"neither {' nor '.join(self._contrasts.wanted)}"
 
-    def _verdict(self, group: Group, dates: Mapping[str, list[datetime.date]]) -> tuple[str, str]:
+    def _verdict(self, group: Group, dates: Mapping[str, list[datetime.date]]) -> tuple[Status, str]:
         wanted = self._contrasts.wanted
         days = [scan.date for contrast, scan in group.scans.items() if contrast in wanted and scan.date]
         missing = [contrast for contrast in wanted if contrast not in group.scans]
@@ -180,8 +181,8 @@ def _dates(scans: list[Scan]) -> dict[str, list[datetime.date]]:
     return {contrast: sorted(some) for contrast, some in dates.items()}
 
 
-def _split_of(subject: str, scans: list[Scan]) -> str:
-    places = {scan.split: scan.path for scan in scans if scan.split and not scan.skip}
+def _split_of(subject: str, scans: list[Scan]) -> GivenSplit:
+    places: dict[GivenSplit, Path] = {scan.split: scan.path for scan in scans if scan.split and not scan.skip}
     if len(places) > 1:
         one, other, *_ = places
         raise MRSynthError(

@@ -106,6 +106,7 @@ class Layout:
         is_known_visit = bool(names.PERHAPS_VISIT.fullmatch(visit))
         return (
             subject not in subjects,
+            visit.lower() in self.contrasts.names,
             0 if is_known_visit or (visit and subject in subjects and "[" in self.template.text) else 1 + bool(visit),
             len(names.unexplained(contrast, self.contrasts)),
             -len(contrast),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mrsynth.volumes.dicom.sources import DicomFile
 
 Split = Literal["train", "validation", "test"]
+GivenSplit = Split | Literal[""]  # empty unless the dataset names one
 TRAIN: Final = "train"
 VALIDATION: Final = "validation"
 TEST: Final = "test"
@@ -44,7 +45,7 @@ class Scan:
     merit: tuple[int, ...] = ()  # of one visit's scans of one contrast, the highest is taken
     contrast: str = ""  # if empty, the patterns decide
     case: str = ""  # a subject's scans with the same label belong together, whatever their dates
-    split: str = ""
+    split: GivenSplit = ""
     skip: str = ""  # why it is not to be used
 
     # The evidence of whose it is, which `people.find_subjects` weighs.
@@ -86,7 +87,7 @@ class Case:
     subject: str  # one person, and no other has this name
     name: str  # unique in the dataset: the subject, with a number if there are several visits
     scans: dict[str, Scan]
-    split: str = ""  # empty unless the dataset says
+    split: GivenSplit = ""
     masks: dict[str, Scan] = field(default_factory=dict)  # by name, as "lesion_mask"
 
     @property

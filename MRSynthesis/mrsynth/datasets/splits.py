@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Set
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION
+from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION, GivenSplit, Split
 
 FEWEST_FOR_VALIDATION = 3  # paired patients
 
@@ -16,8 +16,8 @@ log = logging.getLogger(__name__)
 
 
 def assign_splits(
-    given: Mapping[str, str], paired: Set[str], validation: float, test: float, contents: Contents | None = None
-) -> dict[str, str]:
+    given: Mapping[str, GivenSplit], paired: Set[str], validation: float, test: float, contents: Contents | None = None
+) -> dict[str, Split]:
     """Each subject's split. The draw depends only on the names, so all recipes and seeds share it.
 
     Args:
@@ -32,15 +32,17 @@ def assign_splits(
 
 
 def assign_folds(
-    given: Mapping[str, str], paired: Set[str], validation: float, folds: int, contents: Contents | None = None
-) -> list[dict[str, str]]:
+    given: Mapping[str, GivenSplit], paired: Set[str], validation: float, folds: int, contents: Contents | None = None
+) -> list[dict[str, Split]]:
     """Each subject's split in each of `folds` folds. See `assign_splits` for the other arguments.
 
     Each paired patient is in the test split of exactly one fold, and the folds' sizes differ by at most one. Patients
     whom the dataset itself puts in the validation or the test split stay there in every fold.
     """
     patient_of = same_patients({subject: (contents or {}).get(subject, ()) for subject in given})
-    named = {patient: "" if split == TRAIN else split for patient, split in _by_patient(given, patient_of).items()}
+    named: dict[str, GivenSplit] = {
+        patient: "" if split == TRAIN else split for patient, split in _by_patient(given, patient_of).items()
+    }
     free = _shuffled({patient_of[subject] for subject in paired if not named[patient_of[subject]]})
     if not 2 <= folds <= len(free):
         raise MRSynthError(
@@ -49,7 +51,7 @@ def assign_folds(
         )
     result = []
     for fold in range(folds):
-        left_out = dict.fromkeys(free[fold::folds], TEST)
+        left_out: dict[str, GivenSplit] = dict.fromkeys(free[fold::folds], TEST)
         splits = _draw(named | left_out, set(free) - set(left_out), validation, 0)
         result.append({subject: splits[patient_of[subject]] for subject in given})
     return result
@@ -74,7 +76,7 @@ def same_patients(contents: Contents) -> dict[str, str]:
     return {subject: root(subject) for subject in contents}
 
 
-def _by_patient(given: Mapping[str, str], patient_of: Mapping[str, str]) -> dict[str, str]:
+def _by_patient(given: Mapping[str, GivenSplit], patient_of: Mapping[str, str]) -> dict[str, GivenSplit]:
     deciding: dict[str, str] = {}
     for subject in filter(given.get, given):
         other = deciding.setdefault(patient_of[subject], subject)
@@ -86,9 +88,9 @@ def _by_patient(given: Mapping[str, str], patient_of: Mapping[str, str]) -> dict
     return {patient: given[deciding.get(patient, patient)] for patient in patient_of.values()}
 
 
-def _draw(given: Mapping[str, str], paired: Set[str], validation: float, test: float) -> dict[str, str]:
+def _draw(given: Mapping[str, GivenSplit], paired: Set[str], validation: float, test: float) -> dict[str, Split]:
     free = _shuffled(name for name in paired if not given[name])
-    counts = {
+    counts: dict[Split, int] = {
         VALIDATION: max(int(validation * len(paired)), validation > 0 and len(paired) >= FEWEST_FOR_VALIDATION),
         TEST: int(test * len(paired)),
     }

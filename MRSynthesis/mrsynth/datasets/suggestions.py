@@ -35,7 +35,6 @@ _WHAT = (
     "{visit}/@_{contrast}",
     "{contrast}/{site}/@",
     "{contrast}/{visit}/@",
-    "@/**/{contrast}",
 )
 
 

@@ -41,6 +41,18 @@ from Testing.support.dataset_files import found, hospital_export, make, pairs_in
         ("t2_mask", "", "mask"),
         ("ct_synthetic-t2", "", "derived"),
         ("report", "", ""),
+        ("t1_masked", "", "t1"),
+        ("t1_brainmask", "", "mask"),
+        ("flair_to_t1", "", "flair"),
+        ("flair2t1", "", "flair"),
+        ("t2-on-ct", "", "t2"),
+        ("t2_reg_ct", "", "t2"),
+        ("t1_in_t2_space", "", "t1"),
+        ("space-T1w T2w", "", "t2"),
+        ("reg_t1", "", "t1"),
+        ("t2_space_flair_sag", "MR", "flair"),
+        ("T1wDividedByT2w", "", "derived"),
+        ("Despine_ct", "", "ct"),
     ],
 )
 def test_names_as_scanners_write_them(name, modality, contrast):
@@ -88,6 +100,37 @@ def test_bids(tmp_path):
     )
     (case,) = found([tmp_path], tmp_path, "t1", "t2").values()
     assert (case["t1"], case["t2"]) == (visits[0] + "T1w.nii.gz", visits[1] + "T2w.nii.gz")
+
+
+def test_bids_beside_its_derivatives_and_with_shifted_dates(tmp_path):
+    make(tmp_path, "rawdata/sub-1/ses-a/ct/sub-1_ses-a_ct.nii", "rawdata/sub-1/ses-b/anat/sub-1_ses-b_T2w.nii")
+    make(tmp_path, "derivatives/tool/sub-1/anat/sub-1_desc-preproc_T2w.nii", *pairs_in("sourcedata/anna", "old/anna"))
+    (tmp_path / "rawdata/sub-1/sub-1_sessions.tsv").write_text(
+        "session_id\tacq_time\nses-a\t1877-06-15T13:45:30\nses-b\t1877-06-17T09:00:00\nses-c\tn/a\n"
+    )
+    assert {name: set(scans) for name, scans in found([tmp_path], tmp_path).items()} == {"sub-1": {"ct", "t2"}}
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        ("BraTS-GLI-00005-100", "BraTS-GLI-00005-101", "BraTS-GLI-00009-100"),
+        ("UPENN-GBM-00002_11", "UPENN-GBM-00002_21", "UPENN-GBM-00036_11"),
+        ("UCSF-PDGM-0004", "UCSF-PDGM-0004_FU003d", "UCSF-PDGM-0429"),
+    ],
+)
+def test_the_time_points_of_brats_and_its_sources_are_one_patients(tmp_path, cases):
+    make(tmp_path, *(f"{case}/{case}-{name}.nii.gz" for case in cases for name in ("t1n", "t1c", "t2w", "seg")))
+    first, later, other = find_cases([tmp_path], "t1", "t2")
+    assert first.subject == later.subject != other.subject
+    assert {scan.path.parent.name for scan in (*later.scans.values(), later.masks["seg"])} == {cases[1]}
+
+
+def test_a_files_name_outvotes_its_folders_unless_that_adds_to_it(tmp_path):
+    make(tmp_path, *(f"a/{name}.nii" for name in ("T1w/T1w_acpc", "T1w/T2w_acpc", "T1w/T1wDividedByT2w", "t1ce/t1")))
+    assert found([tmp_path], tmp_path, "t1", "t2") == {
+        "a": {"t1": "a/T1w/T1w_acpc.nii", "t2": "a/T1w/T2w_acpc.nii", "t1ce": "a/t1ce/t1.nii"}
+    }
 
 
 @pytest.mark.parametrize("target", ["t1", "mr"])

@@ -1,6 +1,6 @@
 """A synthetic volume as a classic MR or CT series, one file a slice, that a PACS files with its source."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,8 @@ from pydicom.valuerep import format_number_as_ds
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
 from mrsynth.outputs import Folder, Outputs
-from mrsynth.outputs.kinds import Kind
 from mrsynth.volumes.checks import SHEAR_TOLERANCE
-from mrsynth.volumes.dicom.export_header import MAKER, coded_concept, series_header
+from mrsynth.volumes.dicom.export_header import coded_concept, series_header
 from mrsynth.volumes.dicom.headers import Frame
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.series import Series, list_series
@@ -81,16 +80,6 @@ def write_slices(
         dataset.save_as(draft / f"synthetic-{index + 1:04}.dcm", enforce_file_format=True)
 
 
-def series_kind(name: str, is_same: Callable[[list[Path]], bool]) -> Kind:
-    """An exported series as a kind of output. `is_same` says whether the slices of an earlier one may be replaced."""
-
-    def is_ours(folder: Path) -> bool:
-        slices = exported_slices(folder)
-        return bool(slices) and all(map(_is_our_slice, slices)) and is_same(slices)
-
-    return Kind(name, is_ours, (SLICE_PATTERN,))
-
-
 def exported_slices(folder: Path) -> list[Path]:
     """The files of a folder that are named as an export's slices are."""
     return sorted(folder.glob(SLICE_PATTERN))
@@ -103,12 +92,6 @@ def check_exportable(provenance: Provenance) -> None:
             f"The model {provenance.model} gives a windowed CT, which DICOM would pass off as Hounsfield units. "
             "Write a .nrrd or .nii.gz file, or train a model with the default recipe."
         )
-
-
-def _is_our_slice(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(4096)  # the manufacturer comes before anything long
-    return not start or MAKER.encode() in start
 
 
 def _checked_mark(image: sitk.Image) -> Provenance:

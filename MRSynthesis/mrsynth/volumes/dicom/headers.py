@@ -16,7 +16,7 @@ from pydicom.uid import UID
 
 from mrsynth.core.identity import KEYWORDS
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
-from mrsynth.volumes.dicom.sources import DicomFile, DicomSource, files_under, folder_of
+from mrsynth.volumes.dicom.sources import Bounded, DicomFile, DicomSource, files_under, folder_of
 
 IMAGE_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{number}" for number in ("2", "2.1", "2.2", "4", "4.1", "4.4"))
 BARE_STARTS = (b"\x02\x00", b"\x08\x00")  # the first group of a file without the preamble
@@ -119,7 +119,7 @@ def read_header(path: DicomFile) -> Dataset | None:
         if start[128:] != b"DICM" and start[:2] not in BARE_STARTS:
             return None
         file.seek(0)
-        return pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        return pydicom.dcmread(Bounded(file), stop_before_pixels=True, force=True)
 
 
 @quiet_pydicom()

@@ -13,7 +13,7 @@ from mrsynth.core.contrasts import CT, MR
 from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.dicom import jpeg
 from mrsynth.volumes.dicom.headers import Frame
-from mrsynth.volumes.dicom.sources import DicomFile, size_of
+from mrsynth.volumes.dicom.sources import Bounded, DicomFile, size_of
 
 LOWEST_HU = -1024
 MOST_PIXELS_PER_BYTE = 10_000  # a blank JPEG 2000 slice reaches about 1000
@@ -71,7 +71,7 @@ class FrameReader:
 
 def _read_file(path: DicomFile) -> Dataset:
     with path.open("rb") as file:
-        dataset = pydicom.dcmread(file, force=True)
+        dataset = pydicom.dcmread(Bounded(file), force=True)
     if dataset.Rows * dataset.Columns > MOST_PIXELS_PER_BYTE * size_of(path):
         raise EOFError  # before a decoder takes the memory that the header claims
     if "TransferSyntaxUID" not in dataset.file_meta:  # a bare data set, as old archives store them

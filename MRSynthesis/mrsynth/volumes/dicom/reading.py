@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import Notice
 from mrsynth.volumes.checks import check_size, checked_volume
 from mrsynth.volumes.dicom.choice import choose_series
 from mrsynth.volumes.dicom.gaps import find_gaps
@@ -18,34 +19,38 @@ from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.series import Series
 from mrsynth.volumes.dicom.sources import DicomSource
 from mrsynth.volumes.dicom.stacks import SAME_PLACE_MM, heights_of, same_pixel_grid
-from mrsynth.volumes.provenance import mark_synthetic
+from mrsynth.volumes.provenance import keep_warnings, mark_synthetic, warnings_of
 from mrsynth.volumes.regrid import stack_slices
+
+SLICES_LEFT_OUT = "slices-left-out"
 
 log = logging.getLogger(__name__)
 
 
 def read_dicom(source: DicomSource, series: str | None = None, contrast: str | None = None) -> sitk.Image:
     """Read one series from a folder, a zip, a file or a list of files. The arguments are those of `choose_series`."""
-    return read_series(choose_series(source, series, contrast))
+    chosen = choose_series(source, series, contrast)
+    image = read_series(chosen)
+    for warning in warnings_of(image):
+        log.warning("%s: %s", _name(chosen), warning)
+    return image
 
 
 @quiet_pydicom()
 def read_series(series: Series) -> sitk.Image:
-    """Read a usable series that `list_series` or `choose_series` found."""
-    name = f"Series {series.label} in {series.frames[0].path.parent}"
+    """Read a usable series that `list_series` or `choose_series` found. What was left out stays on it as warnings."""
+    name = _name(series)
     check_size((*series.frames[0].shape[::-1], series.slices), name)
     try:
         with ExitStack() as stack:
-            image = checked_volume(_on_grid(series, FrameReader(series.modality, stack), name), name)
+            read = FrameReader(series.modality, stack)
+            frames, overlapping = _one_per_place(series, read, name)
+            image = checked_volume(_on_grid(series, frames, read, name), name)
     except MemoryError as error:
         raise MRSynthError(f"{name} does not fit in memory. Export only the head.") from error
-    if series.left_out:
-        log.warning(
-            "%s: %d of its images lie at another angle or have no position, and are left out. The first is %s.",
-            name,
-            len(series.left_out),
-            series.left_out[0].name,
-        )
+    causes = {"lie at another angle or have no position": len(series.left_out), "overlap others": overlapping}
+    texts = [f"Images that {cause} are left out: {count} of this series." for cause, count in causes.items() if count]
+    keep_warnings(image, [Notice(SLICES_LEFT_OUT, text) for text in texts])
     if series.provenance:
         mark_synthetic(image, series.provenance)
     else:  # under ITK's keys, where calibration looks for them
@@ -54,12 +59,14 @@ def read_series(series: Series) -> sitk.Image:
     return image
 
 
-def _on_grid(series: Series, read: FrameReader, name: str) -> sitk.Image:
-    axes = series.frames[0].axes
-    frames = _one_per_place(sorted(series.frames, key=lambda frame: np.dot(frame.position, axes[2])), read, name)
+def _name(series: Series) -> str:
+    return f"Series {series.label} in {series.frames[0].path.parent}"
+
+
+def _on_grid(series: Series, frames: list[Frame], read: FrameReader, name: str) -> sitk.Image:
     _refuse_mixed_stacks(frames, name)
     _refuse_gaps(frames, name)
-    usual, positions = _common_grid(frames)
+    axes, (usual, positions) = series.frames[0].axes, _common_grid(frames)
 
     def read_slice(index: int) -> np.ndarray:
         frame = frames[index]
@@ -73,10 +80,11 @@ def _on_grid(series: Series, read: FrameReader, name: str) -> sitk.Image:
     return image
 
 
-def _one_per_place(frames: list[Frame], read: FrameReader, name: str) -> list[Frame]:
-    """Drop copies, and the second images of the few places where two blocks of slices overlap."""
+def _one_per_place(series: Series, read: FrameReader, name: str) -> tuple[list[Frame], int]:
+    """The frames in order, without copies; and how many more were dropped where two blocks of slices overlap."""
+    normal = series.frames[0].axes[2]
+    frames = sorted(series.frames, key=lambda frame: np.dot(frame.position, normal))
     kept, differing = frames[:1], 0
-    normal = frames[0].axes[2]
     for frame in frames[1:]:
         if np.subtract(frame.position, kept[-1].position) @ normal >= SAME_PLACE_MM:
             kept.append(frame)
@@ -84,9 +92,7 @@ def _one_per_place(frames: list[Frame], read: FrameReader, name: str) -> list[Fr
             differing += not np.array_equal(read(frame), read(kept[-1]))
     if differing > len(kept) // 4:
         raise MRSynthError(f"{name} is 4D: it has different images of the same place. Export one time point.")
-    if differing:
-        log.warning("%s has overlapping slices; %d left out.", name, differing)
-    return kept
+    return kept, differing
 
 
 def _refuse_mixed_stacks(frames: list[Frame], name: str) -> None:

@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,8 @@ MAX_ARCHIVE_BYTES = 8 * 2**30  # unpacked
 MAX_ARCHIVE_FILES = 50_000
 PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 0x1  # among a zip entry's flags
+MOST_EMPTY_ELEMENTS = 1000  # in a row
+MAX_INFLATED_BYTES, MAX_INFLATION = 64 * 2**20, 20  # a deflated file may pass one of these, but not both
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,50 @@ class ArchiveMember:
 
     def __str__(self) -> str:
         return f"{self.parent}{os.sep}{self.place}"
+
+
+class _Reopened(io.RawIOBase):
+    """A file that is open only during a read. A dataset may have more zips than a process may keep open."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._place = path, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = self._path.stat().st_size if whence == os.SEEK_END else self._place if whence == os.SEEK_CUR else 0
+        if origin + offset < 0:
+            raise OSError("a place before the start of the file")  # by which zipfile knows a file that is too short
+        self._place = origin + offset
+        return self._place
+
+    def read(self, size: int = -1) -> bytes:
+        with self._path.open("rb") as file:
+            file.seek(self._place)
+            content = file.read(size)
+        self._place += len(content)
+        return content
+
+
+class Bounded:
+    """An open DICOM file for pydicom, which ends the reading of a damaged one before it takes minutes or gigabytes."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._empty_elements = file, 0
+        self.seek, self.tell = file.seek, file.tell
+
+    def read(self, size: int = -1) -> bytes:
+        content = self._file.read(size)
+        # pydicom takes every eight bytes of a file that has turned to zeros for an element.
+        self._empty_elements = self._empty_elements + 1 if content == bytes(8) else 0
+        if self._empty_elements > MOST_EMPTY_ELEMENTS:
+            raise ValueError("the file has turned to zeros")
+        if size < 0:  # it asks for all the rest only to inflate it
+            limit = max(MAX_INFLATED_BYTES, MAX_INFLATION * len(content))
+            if len(zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, limit)) == limit:
+                raise ValueError("the file inflates past the limit")
+        return content
 
 
 DicomFile = Path | ArchiveMember
@@ -87,7 +134,7 @@ def _warn_unopened(error: OSError) -> None:
 
 def _members(path: Path) -> list[ArchiveMember]:
     try:
-        archive = zipfile.ZipFile(path)  # it closes when the last member is dropped
+        archive = zipfile.ZipFile(_Reopened(path))
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise MRSynthError(f"{path} is cut short, or is not a zip file. Copy or download it again.") from error
     entries = [entry for entry in archive.infolist() if not (entry.is_dir() or entry.filename.startswith("__MACOSX/"))]

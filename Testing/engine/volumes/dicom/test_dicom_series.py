@@ -1,9 +1,11 @@
 """DICOM as it leaves an archive or an anonymiser: which slices are one scan, and which scan is meant."""
 
+import io
 import logging
 import sys
 import warnings
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -15,9 +17,11 @@ from pydicom.encaps import encapsulate
 from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.dicom import sources, stacks
 from mrsynth.volumes.dicom.choice import choose_series
+from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.reading import read_dicom
 from mrsynth.volumes.dicom.series import list_series
 from mrsynth.volumes.files import read_volume
+from mrsynth.volumes.provenance import warnings_of
 from Testing.support.dicom_series import edit, scanned, write_series
 
 VALUES = np.random.default_rng(0).integers(-1000, 2000, (8, 12, 10)).astype(np.int16)
@@ -43,6 +47,36 @@ def test_a_zip_is_read_as_its_folder_without_unpacking(tmp_path):
     assert np.array_equal(voxels(archive, None, "ct"), VALUES)
     assert np.array_equal(sitk.GetArrayFromImage(read_dicom(choose_series(archive, "3").files)), -VALUES)
     assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks into /proc")
+def test_no_zip_stays_open(tmp_path):
+    write_series(tmp_path / "cd", VALUES)
+    archive = zipped(tmp_path / "cd")
+    (series,) = list_series(archive)
+    assert np.array_equal(sitk.GetArrayFromImage(read_dicom(series.files)), VALUES)
+    assert archive not in [link.resolve() for link in Path("/proc/self/fd").iterdir()]
+
+
+@pytest.mark.parametrize("kept_bytes", [132, 400])
+def test_a_slice_that_turns_to_zeros_is_given_up_early(tmp_path, kept_bytes):
+    (path,) = write_series(tmp_path, VALUES[:1])
+    file = io.BytesIO(path.read_bytes()[:kept_bytes] + bytes(2**20))
+    with pytest.raises(ValueError, match="zeros"), quiet_pydicom():
+        pydicom.dcmread(sources.Bounded(file), force=True)
+    assert file.tell() < 2**14
+
+
+def test_a_deflated_slice_is_not_inflated_past_the_limit(tmp_path, monkeypatch):
+    paths = write_series(tmp_path, VALUES)
+    dataset = pydicom.dcmread(paths[3])
+    dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    dataset.DataSetTrailingPadding = bytes(2**20)
+    dataset.save_as(paths[3])
+    assert np.array_equal(voxels(tmp_path), VALUES)
+    monkeypatch.setattr(sources, "MAX_INFLATED_BYTES", 2**19)
+    with pytest.raises(MRSynthError, match="IM0003 is cut short, damaged or unreadable"):
+        read_volume(tmp_path)
 
 
 def test_zips_that_cannot_be_read_say_why(tmp_path, monkeypatch):
@@ -177,7 +211,8 @@ def test_end_slices_with_another_field_of_view_are_kept(tmp_path, tilt, count, s
 def test_an_end_slice_that_does_not_fit_is_named(tmp_path, caplog, change):
     edit(write_series(tmp_path, VALUES)[-1], **change)
     assert np.array_equal(voxels(tmp_path), VALUES[:-1])
-    assert "left out. The first is IM0007" in caplog.text
+    assert "are left out: 1 of this series" in caplog.text
+    assert [warning.code for warning in warnings_of(read_volume(tmp_path))] == ["slices-left-out"]
 
 
 def test_sound_dicom_that_cannot_be_read_is_not_called_damaged(tmp_path):
