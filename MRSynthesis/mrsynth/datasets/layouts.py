@@ -56,7 +56,7 @@ def _by_template(
     needed = _needed(found, contrasts)
     prefix = _shared_folders([one.without_split() for one in needed])
     misfits, causes, empty = [], [], []
-    for layout in _layouts(root, prefix, contrasts, given):
+    for layout in _layouts(root, prefix, found, contrasts, given):
         if misfit := _misfit(layout, needed):
             misfits.append("/".join(misfit.parts))
             continue
@@ -74,11 +74,16 @@ def _by_template(
     raise refusal(root, cause, found, needed, prefix, contrasts, draft)
 
 
-def _layouts(root: Path, prefix: tuple[str, ...], contrasts: Contrasts, given: str | None) -> list[Layout]:
+def _layouts(
+    root: Path, prefix: tuple[str, ...], found: list[Found], contrasts: Contrasts, given: str | None
+) -> list[Layout]:
     """A dataset may be given from a folder above, so a template may start at any of the folders `prefix`."""
     prefixes = [prefix[:depth] for depth in range(len(prefix) + 1)]
     if given is None:
-        layouts = [Layout(Template(text, True), root, some, contrasts) for some in prefixes[::-1] for text in PLAIN]
+        masks = [one.without_split().parts for one in found if contrasts.of(" ".join(one.parts[-2:])) == MASK]
+        # The deepest first, but without losing a folder of masks that lies beside that of the scans.
+        prefixes.sort(key=lambda some: (any(parts[: len(some)] != some for parts in masks), -len(some)))
+        layouts = [Layout(Template(text, True), root, some, contrasts) for some in prefixes for text in PLAIN]
         return [*layouts, Layout(Template("{contrast}"), root, (), contrasts)]  # one patient, or the headers decide
     if "{subject}" not in given:
         raise MRSynthError(f"The layout '{given}' needs the field {{subject}}, as '{{subject}}/{{contrast}}' has it.")
@@ -94,10 +99,9 @@ def _scans(layout: Layout, placed: list[Placed], others: list[Found], is_given: 
     return [*_without_misfiled(scans, placed, contrasts), *left_out]
 
 
-def _order(one: Placed) -> tuple[str, str]:
+def _order(one: Placed) -> tuple[bool, str, str]:
     """By split, and then by the subject's folder or else as the files lie. A run knows its data in this order."""
-    has_folder = one.found.is_dicom or any(one.scan.folder in folder for folder in one.found.parts[:-1])
-    return one.scan.split, one.scan.folder if has_folder else ""
+    return not one.scan.split, one.scan.split, one.scan.folder if one.has_folder else ""
 
 
 def _needed(found: list[Found], contrasts: Contrasts) -> list[Found]:

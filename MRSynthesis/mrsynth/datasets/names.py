@@ -36,14 +36,14 @@ VISIT = _among_words(_VISIT)
 PERHAPS_VISIT = _among_words(rf"{_VISIT}|{_SHORT_VISIT}|{_COPY}|(study|exam|scan|fu|[vtdwm]|mri?)[-_ ]?\d+d?|bl|fu")
 """What may be a visit where it is joined to a subject's name."""
 
-_VISIT_FOLDER = re.compile(rf"({_VISIT}|{_SHORT_VISIT}|{_COPY})([-_ ]({_CONTAINER}|space))?", re.IGNORECASE)
+_VISIT_FOLDER = re.compile(rf"(({_VISIT}|{_SHORT_VISIT}|{_COPY}|{_CONTAINER}|space)([-_ ]+|$)){{1,4}}", re.IGNORECASE)
 _CONTAINERS = re.compile(rf"([-_ .]|({_CONTAINER})(?![^\W_]))*", re.IGNORECASE)
 _DESCRIPTION = re.compile(rf"{_COPY}|{_CONTAINER}|{_TECHNIQUE}", re.IGNORECASE)
 
 
 def is_visit(folder: str) -> bool:
     """Whether a folder below a subject is a visit, or a processed copy of one."""
-    return bool(_VISIT_FOLDER.fullmatch(folder))
+    return bool(_VISIT_FOLDER.fullmatch(folder)) and not is_container(folder)
 
 
 def is_container(folder: str) -> bool:

@@ -20,6 +20,7 @@ class Placed:
     scan: Scan  # its `folder` is the template's subject, and its `site` ends in the template's
     fields: dict[str, list[str]]  # the texts of each of `FIELDS`
     words: tuple[str, ...]  # the names that are to describe the scan
+    has_folder: bool  # the subject is named by a folder, and not by the file
     branch: tuple[str, ...]  # the folders above a series that the template leaves unexplained
 
     @property
@@ -58,7 +59,7 @@ class Layout:
     def _placed(self, found: Found, cut: Fields, below: tuple[str, ...]) -> Placed | None:
         of, fields = self.contrasts.of, {name: [text for field, text in cut if field == name] for name in FIELDS}
         subject, *others = set(fields["{subject}"]) or [self.root.resolve().name]
-        splits = [SPLIT_NAMES.get(text.lower(), "") for text in fields["{split}"]]
+        splits = [SPLIT_NAMES.get(text.lower()) for text in fields["{split}"]]
         if others or not all(splits) or not all(of(text) or names.is_container(text) for text in fields["{contrast}"]):
             return None
         own = [part for part in found.parts[:-1] if subject in part] if fields["{visit}"] else []
@@ -78,8 +79,8 @@ class Layout:
         visit = "/".join(dict.fromkeys([*fields["{visit}"], *visits]))
         scan = self._series(found.scan, words, visit) if found.is_dicom else self._file(found.scan, words, visit)
         site = self.root.absolute().joinpath(*fields["{site}"])
-        scan = replace(scan, subject=subject, folder=subject, site=site, split=next(iter(splits), scan.split))
-        return Placed(found, scan, fields, words, branch)
+        scan = replace(scan, subject=subject, folder=subject, site=site, split=next(filter(None, splits), scan.split))
+        return Placed(found, scan, fields, words, found.is_dicom or bool(below), branch)
 
     def _file(self, scan: Scan, words: tuple[str, ...], visit: str) -> Scan:
         """A file's own name outvotes its folder's, as in T1w/T2w.nii, unless that adds to it, as in t1ce/t1.nii."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.names import date_in
-from mrsynth.datasets.scans import SPLIT_NAMES, TEST, Scan
+from mrsynth.datasets.scans import SPLIT_NAMES, TEST, GivenSplit, Scan
 from mrsynth.volumes.contrast_names import MASK
 from mrsynth.volumes.formats import volume_stem, volume_suffix
 
@@ -117,7 +117,8 @@ def _synthrad(path: Path, case: Path, contrasts: Contrasts) -> Scan:
 
 def _nnunet(path: Path, folder: Path, channels: Callable[[Path], dict[int, str]], contrasts: Contrasts) -> Scan:
     """imagesTr/<subject>_0000.nii.gz, with the channels' names in dataset.json, and labelsTr/<subject>.nii.gz."""
-    stem, split = volume_stem(path), TEST if folder.name.endswith("Ts") else ""
+    stem = volume_stem(path)
+    split: GivenSplit = TEST if folder.name.endswith("Ts") else ""
     if folder.name.startswith("labels"):
         return Scan(stem, "segmentation", path, contrast=MASK, split=split)
     if not (match := NNUNET_IMAGE.fullmatch(stem)):

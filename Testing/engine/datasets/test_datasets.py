@@ -243,11 +243,13 @@ def test_masks_go_with_their_visit_under_names_without_the_subject(tmp_path):
     make(tmp_path / "deep", *pairs_in("a/visit1", "a/visit2"), "a/visit2/a_lesion_mask.nii", "a/brain_mask.nii")
     make(tmp_path / "flat", "b_ct.nii", "b_t2.nii", "b_lesion_mask.nii", "c_ct.nii")
     make(tmp_path / "sorted", "ct/d.nii", "t2/d.nii", "masks/d.nii", "ct/e.nii")
-    cases = find_cases([tmp_path / name for name in ("deep", "flat", "sorted")], "ct", "t2")
+    make(tmp_path / "beside", "images/f_ct.nii", "images/g_ct.nii", "labels/f_seg.nii")
+    cases = find_cases([tmp_path / name for name in ("deep", "flat", "sorted", "beside")], "ct", "t2")
     assert {case.name: list(case.masks) for case in cases if case.masks} == {
         "a #2": ["lesion_mask"],
         "b": ["lesion_mask"],
         "d": ["masks"],
+        "f": ["seg"],
     }
 
 

@@ -68,7 +68,10 @@ def test_subjects_may_have_nearly_any_names(tmp_path, names):
 
 
 def test_folders_named_as_visits_are_one_subjects_cases(tmp_path):
-    make(tmp_path, *pairs_in("a/baseline", "a/follow-up", "b/2020-01-01", "b/Study 2", "c", "d/native", "d/mni"))
+    make(
+        tmp_path,
+        *pairs_in("a/baseline", "a/follow-up", "b/2020-01-01 first MRI", "b/Study 2", "c", "d/native", "d/mni"),
+    )
     make(tmp_path, "e/2_ct.nii", "e/3_t2_tse.nii", "e/5_t2_blade_sag.nii", "e/ax_t2_12.nii")
     assert "".join(patients(tmp_path)) == "aabbcdde"
 
