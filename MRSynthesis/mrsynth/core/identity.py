@@ -8,7 +8,6 @@ from dataclasses import astuple, dataclass, replace
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
-from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice, fault
 
 if TYPE_CHECKING:
@@ -98,15 +97,6 @@ def two_patients(people: Mapping[str, Person]) -> list[Notice]:
             text = f"{one[0].upper()}{one[1:]} and {other} belong to different patients: {reason}."
             return [fault(TWO_PATIENTS, text)]
     return []
-
-
-def require_one_person(people: Mapping[str, Person]) -> None:
-    """Refuse scans whose headers name two patients. `people` has each scan's person, by the scan's name."""
-    for one, other in combinations(people, 2):
-        if reason := why_two_people(people[one], people[other]):
-            raise MRSynthError(
-                f"{one} and {other} belong to different patients: {reason}. If they are one patient's, use --force."
-            )
 
 
 def content_digest(image: "sitk.Image") -> str:

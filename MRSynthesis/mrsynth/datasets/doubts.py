@@ -100,7 +100,7 @@ def _people_in_file_names(files: list[Placed], contrasts: Contrasts) -> Iterator
     held: dict[Hashable, dict[frozenset[str], list[Placed]]] = defaultdict(lambda: defaultdict(list))
     for one in files:
         words = names.unexplained(names.VISIT.sub("", " ".join(one.words)), contrasts)
-        held[one.patient][words - names.unexplained(one.scan.folder, contrasts)].append(one)
+        held[one.patient][words].append(one)
     all_have_names = all(
         words and (len(held) == 1 or not re.fullmatch(r"[1-9]\d{0,3}", "-".join(words)))
         for by_words in held.values()

@@ -42,7 +42,7 @@ class FrameReader:
             dataset = self._dataset(frame.path)
             syntax = dataset.file_meta.TransferSyntaxUID
             stored = self._stored_values(dataset, frame.index).reshape(frame.shape)
-            padding = _padding(dataset, stored)
+            padding = padding_of(dataset, stored)
         except MemoryError:
             raise
         except Exception as error:  # the decoders raise nearly anything on a damaged file
@@ -80,7 +80,7 @@ def _read_file(path: DicomFile) -> Dataset:
     return dataset
 
 
-def _padding(dataset: Dataset, stored: np.ndarray) -> np.ndarray | None:
+def padding_of(dataset: Dataset, stored: np.ndarray) -> np.ndarray | None:
     """Pixels outside the scanned circle: those with the padding value that reach the left or right edge."""
     first = dataset.get("PixelPaddingValue")
     if not isinstance(first, int):
