@@ -3,12 +3,14 @@
 import csv
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
 from mrsynth.cli import main
-from Testing.support.models import identity_model
+from mrsynth.volumes.files import write_volume
+from Testing.support.models import identity_model, phantom_image
 from Testing.support.paired_slices import write_slices
 from Testing.support.training_data import SMALL
 
@@ -33,8 +35,12 @@ def test_the_review_examples_run():
     assert main(["synthesize", "ct.nii.gz", "-o", "synthetic.nii.gz"]) == 0
 
     assert [main(command) for command in commands(in_paper=False)] == [0, 0, 0]
-    for script in re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE):
-        exec(script, {})
+    scoring, reader_study = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+    exec(scoring, {})
+    shutil.rmtree("cohort")
+    for contrast in ("ct", "t2"):  # a study always registers, which takes more than one slice
+        write_volume(phantom_image(contrast), Path("cohort", "s00", f"{contrast}.nrrd"))
+    exec(reader_study, {})
     assert all(Path(name).exists() for name in ("case.html", "models.html", "models-tests.csv", "study-key.json"))
 
 
