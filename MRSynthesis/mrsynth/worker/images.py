@@ -1,20 +1,29 @@
 """Between the volumes of messages and SimpleITK images."""
 
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import modality_of
-from mrsynth.volumes.files import read_provenance
-from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
+from mrsynth.core.errors import MRSynthError
+from mrsynth.volumes.files import read_notes
+from mrsynth.volumes.formats import is_volume_file
+from mrsynth.volumes.provenance import Provenance, keep_warnings, mark_synthetic, provenance_of, warnings_of
 from mrsynth.volumes.regrid import stack_slices
 from mrsynth.worker.messages import Volume
 
+if TYPE_CHECKING:
+    from mrsynth.volumes.dicom.series import Series
+
 
 def load(volume: Volume) -> sitk.Image:
-    image = sitk.GetImageFromArray(np.memmap(volume.path, volume.dtype, "r", shape=tuple(volume.shape)))
+    origin = Path(volume.loaded_from)
+    series = None if volume.mark else series_of(origin)
+    image = _voxels(volume, series)
     Path(volume.path).unlink()
     if volume.lookup:
         image = _unwarp(image, volume)
@@ -27,9 +36,27 @@ def load(volume: Volume) -> sitk.Image:
         image = _restacked(image, np.array(volume.slice_origins), np.array(volume.pixel_steps))
     if volume.mark:
         mark_synthetic(image, Provenance.from_json(volume.mark))
-    elif volume.loaded_from and (mark := read_provenance(Path(volume.loaded_from))):
-        mark_synthetic(image, mark)
+    elif series:
+        from mrsynth.volumes.dicom.loaded import note_header
+
+        note_header(image, series)
+    elif is_volume_file(origin):
+        notes = read_notes(origin)
+        keep_warnings(image, warnings_of(notes))
+        if mark := provenance_of(notes):
+            mark_synthetic(image, mark)
     return image
+
+
+def series_of(path: Path) -> "Series | None":
+    """The series of a file that a volume was loaded from; None if it is no DICOM file, or is no longer there."""
+    if is_volume_file(path) or not path.is_file():
+        return None
+    from mrsynth.volumes.dicom.series import list_series  # pydicom is slow to import
+
+    with suppress(MRSynthError, OSError):
+        return next(iter(list_series([path])), None)
+    return None
 
 
 def store(image: sitk.Image, folder: Path) -> Volume:
@@ -40,6 +67,16 @@ def store(image: sitk.Image, folder: Path) -> Volume:
     matrix[:3, :3] = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
     matrix[:3, 3] = image.GetOrigin()
     return Volume(str(path), voxels.dtype.str, voxels.shape, matrix.tolist(), mark.to_json() if mark else "")
+
+
+def _voxels(volume: Volume, series: "Series | None") -> sitk.Image:
+    """The file is closed on return, so that Windows can remove it."""
+    voxels: np.ndarray = np.memmap(volume.path, volume.dtype, "r", shape=tuple(volume.shape))
+    if series and series.frames and not volume.is_mask:
+        from mrsynth.volumes.dicom.loaded import without_padding
+
+        voxels = without_padding(voxels, series)
+    return sitk.GetImageFromArray(voxels)
 
 
 def _restacked(stored: sitk.Image, origins: np.ndarray, steps: np.ndarray) -> sitk.Image:

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from mrsynth.core.identity import TWO_PATIENTS, Person, combined
 from mrsynth.core.notices import fault
 from mrsynth.volumes.files import LoadedScan
-from mrsynth.volumes.formats import is_volume_file
+from mrsynth.worker.images import series_of
 
 KEPT_APART = fault(TWO_PATIENTS, "The Data module lists the scans under different patients.")
 
@@ -29,8 +29,5 @@ def with_patients(images: Sequence[sitk.Image], header_files: list[str], kept_ap
 
 
 def _person(path: Path) -> Person:
-    if is_volume_file(path) or not path.is_file():
-        return Person()
-    from mrsynth.volumes.dicom.series import list_series
-
-    return next((series.person for series in list_series([path])), Person())
+    series = series_of(path)
+    return series.person if series else Person()
