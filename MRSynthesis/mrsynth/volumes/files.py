@@ -100,14 +100,6 @@ def check_scans(scans: Mapping[str, LoadedScan]) -> list[Notice]:
     return notices
 
 
-def read_with_person(
-    source: Source, series: str | None = None, contrast: str | None = None, *, name: str = "image"
-) -> tuple[sitk.Image, Person]:
-    """What `as_volume` returns, and the patient that its DICOM header names: an empty `Person` if it has none."""
-    scan = read_scan(source, series, contrast, name=name)
-    return scan.image, scan.person
-
-
 def as_mask(source: Source, *, name: str = "mask") -> sitk.Image:
     """What `as_volume` returns, but it may be empty or full, as a healthy subject's lesion mask is."""
     return _read(source, None, None, name, mended).image
