@@ -10,9 +10,9 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.core.errors import Hint, MRSynthError, describe
+from mrsynth.core.notices import FailedCheck, Notice
 from mrsynth.outputs.scratch import sweep
-from mrsynth.worker.messages import FailedCheck
 from MRSynthesisLib.steps import Cancelled, Request, Steps, T
 from MRSynthesisLib.worker_process import WorkerProcess
 
@@ -28,8 +28,7 @@ class Job(Generic[T]):
         self.done = False
         self.error: Exception | None = None
         self.share, self.step = 0.0, ""  # how far it is, from 0 to 1, and what it is doing
-        self.notices: list[str] = []  # such as that the CPU stood in for a GPU
-        self.has_warning = False  # among the notices
+        self.warnings: list[str] = []  # such as that the CPU stood in for a GPU that failed
         self._steps, self._runner = steps, runner
         self._result: T
         self._watchers: list[Callable[[], object]] = []
@@ -163,14 +162,14 @@ class Runner:
                 job._notify()
             case {"notice": text, "level": level}:
                 log.info("%s", text)
-                job.notices.append(text)
-                job.has_warning |= level >= logging.WARNING
+                if level >= logging.WARNING:
+                    job.warnings.append(text)
             case {"result": result}:
                 self._resume_with(result)
-            case {"failed_check": text}:
-                self._resume_with(FailedCheck(text))
-            case {"refusal": text}:
-                self._resume_with(MRSynthError(text))
+            case {"failed_check": _, "notices": faults}:
+                self._resume_with(FailedCheck(map(Notice.from_dict, faults)))
+            case {"refusal": text, "hint": hint}:
+                self._resume_with(MRSynthError(text, hint=hint and Hint(**hint)))
             case {"fault": text}:  # half-imported packages and CUDA errors last as long as the process
                 self._resume_with(MRSynthError(text))
                 self.worker.stop()

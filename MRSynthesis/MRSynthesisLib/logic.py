@@ -1,12 +1,13 @@
 """Everything that the panel does, for scripts and the Python console too."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
+from mrsynth.core.notices import allowed_codes
 from mrsynth.evaluation.study import Trial
 from mrsynth.models import catalogue
 from mrsynth.models.description import ModelInfo
@@ -63,6 +64,7 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         prefer: str = catalogue.DEFAULT_MODEL,
         device: str = "auto",
         expected_error: bool = True,
+        allow: str | Iterable[str] = (),
         force: bool = False,
         show: bool = True,
     ) -> Job[VolumeNode]:
@@ -78,14 +80,17 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
             prefer: Without a `model`, the name of the one to take among equals.
             device: Where the model runs.
             expected_error: Also make the map of the expected error, if the model can.
-            force: Go on with an input that seems wrong for the model, instead of raising `FailedCheck`.
+            allow: The codes of checks to pass, instead of raising `FailedCheck`. Each leaves a warning.
+            force: Pass all checks.
             show: Open the result beside its source.
         """
-        options = synthesis.SynthesisOptions(further or {}, output, all_contrasts, device, expected_error, force)
+        allow = allowed_codes(allow, force)
+        options = synthesis.SynthesisOptions(further or {}, output, all_contrasts, device, expected_error, allow)
 
         def steps() -> Steps[VolumeNode]:
             best = None if model else (yield from synthesis.choose_model(source, prefer))
-            made = yield from synthesis.synthesize(source, catalogue.find_model(model or best or prefer), options)
+            chosen = catalogue.find_model(model or best or catalogue.listed_model(prefer) or prefer)
+            made = yield from synthesis.synthesize(source, chosen, options)
             if show:
                 yield from showing.show_results(made, self.settings)
             return made[0]
@@ -112,7 +117,7 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         Args:
             volume: A result, or one of its maps.
             destination: A NIfTI, NRRD or MetaImage file. Any other name is the folder for a DICOM series.
-            overwrite: Also replace a file that is not an earlier export.
+            overwrite: Replace what is there.
         """
         return self.runner.start(export.export(volume, Path(destination).absolute(), overwrite, {}))
 
@@ -127,6 +132,7 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         kind: str = "rigid",
         *,
         brain: bool = False,
+        allow: str | Iterable[str] = (),
         force: bool = False,
         show: bool = True,
     ) -> Job[registration.Registration]:
@@ -137,12 +143,13 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
             moving: The scan to align with it.
             kind: "rigid" or "affine".
             brain: Let only the brain drive the registration.
-            force: Go on with scans that seem to be of two people, instead of raising `FailedCheck`.
+            allow: The codes of checks to pass, instead of raising `FailedCheck`. Each leaves a warning.
+            force: Pass all checks.
             show: Open the two, blended.
         """
 
         def steps() -> Steps[registration.Registration]:
-            found = yield from registration.register(fixed, moving, kind, brain, force)
+            found = yield from registration.register(fixed, moving, kind, brain, allowed_codes(allow, force))
             if show:
                 yield from showing.show_registration(fixed, found.volume, self.settings)
             return found
@@ -160,6 +167,7 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         absolute: bool = False,
         report: str | Path | None = None,
         overwrite: bool = False,
+        allow: str | Iterable[str] = (),
         force: bool = False,
         show: bool = True,
     ) -> Job[comparison.Comparison]:
@@ -173,11 +181,13 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
             brain: Let only the brain drive the registration.
             absolute: Show the difference without its sign.
             report: An HTML file to write the report to.
-            overwrite: Also replace a file that is not an earlier report.
-            force: Go on with what seems another patient or contrast, instead of raising `FailedCheck`.
+            overwrite: Replace a report that is there.
+            allow: The codes of checks to pass, instead of raising `FailedCheck`. Each leaves a warning.
+            force: Pass all checks.
             show: Open the four volumes, the table and the plot.
         """
-        options = {"brain": brain, "report": report and Path(report).absolute(), "overwrite": overwrite, "force": force}
+        report, allow = report and Path(report).absolute(), allowed_codes(allow, force)
+        options = {"brain": brain, "report": report, "overwrite": overwrite, "allow": allow}
         steps = comparison.compare(result, acquired, alignment, regions, options)
         return self.runner.start(self._showing_comparison(steps, absolute) if show else steps)
 
@@ -201,7 +211,7 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         self,
         folder: str | Path,
         datasets: Sequence[str | Path] = (),
-        models: Sequence[str | Path] = (catalogue.DEFAULT_MODEL,),
+        models: Sequence[Model] = (catalogue.DEFAULT_MODEL,),
         *,
         device: str = "auto",
         **options: int,
@@ -209,7 +219,7 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         """Write a blinded reader study, which `mrsynth.evaluation.study.Study` opens.
 
         Args:
-            folder: Where to write it.
+            folder: Where to write it, for the readers. Its key is put beside that folder, as `FOLDER-key.json`.
             datasets: Folders or manifests whose pairs are the cases. Without any, the results compared in this scene.
             models: Those that synthesize from the datasets.
             device: Where they run.

@@ -17,7 +17,8 @@ from PySide6 import QtCore, QtWidgets
 
 from Testing.host import extension, files, plugins, scripted, strict_qt, widgets
 from Testing.host.packages import Installers
-from Testing.host.scene import LayoutManager, Scene
+from Testing.host.scene import DICOM_BROWSER, LayoutManager, Scene
+from Testing.host.window import MainWindow
 
 
 class Application(QtCore.QObject):
@@ -27,14 +28,17 @@ class Application(QtCore.QObject):
     aboutToQuit = QtCore.Signal()  # QCoreApplication
     applicationName = QtCore.Property(str, lambda self: "Slicer")  # QCoreApplication
 
-    def __init__(self, layout_manager):
+    def __init__(self, layout_manager, logic):
         super().__init__()
         self.layout_manager = layout_manager  # None stands for --no-main-window
-        self.exit_code, self.io_manager = None, files.IOManager()
+        self.exit_code, self.io_manager, self._logic = None, files.IOManager(), logic
         self.options = SimpleNamespace(runPythonAndExit=False)
 
     def layoutManager(self):  # Q_INVOKABLE
         return self.layout_manager
+
+    def applicationLogic(self):  # Q_INVOKABLE
+        return self._logic
 
     def coreIOManager(self):  # Q_INVOKABLE; slicer.util.saveNode uses it
         return self.io_manager
@@ -54,7 +58,8 @@ class Application(QtCore.QObject):
 
 strict_qt.proxy_class(
     Application,
-    "layoutManager coreIOManager testingEnabled commandOptions exit processEvents startupCompleted() aboutToQuit()",
+    "layoutManager applicationLogic coreIOManager testingEnabled commandOptions exit processEvents "
+    "startupCompleted() aboutToQuit()",
 )
 
 
@@ -101,10 +106,12 @@ class Host:
         vtk.vtkLogger.SetStderrVerbosity(vtk.vtkLogger.VERBOSITY_OFF)
         vtk.vtkOutputWindow.SetInstance(self._vtk_log)
         self.scene = Scene(self.folder)
-        self.layout_manager = LayoutManager(self.scene)
-        self.application = Application(self.layout_manager)
+        self.main_window = MainWindow()
+        self.layout_manager = LayoutManager(self.scene, self.main_window)
+        self.application = Application(self.layout_manager, self.scene.application_logic)
         self.dialogs, self.installers = Dialogs(), Installers()
-        self.main_window, self.data_module = plugins.MainWindow(), plugins.DataModule()
+        self.data_module = plugins.DataModule()
+        self.module, self._before_browser = "Welcome", None  # the module in view; the layout to return to
         self.imported = []  # the headers of the files that were copied into the DICOM database
         self.dicom_files = {}  # the DICOM database: SOP instance UID to file
         self.exceptions, self._modules, self._panels = [], {}, []
@@ -135,16 +142,18 @@ class Host:
             setattr(slicer, name, module)
         slicer.mrmlScene, slicer.app = self.scene.scene, strict_qt.wrap(self.application)
         slicer.qMRMLNodeComboBox = widgets.qMRMLNodeComboBox
-        slicer.modules = SimpleNamespace()
-        # commontk/CTK Libs/DICOM/Core/ctkDICOMDatabase.h: two Q_PROPERTYs, and a Q_INVOKABLE that may give ""
+        slicer.modules = SimpleNamespace(dicomPlugins={"DICOMScalarVolumePlugin": plugins.DICOMScalarVolumePluginClass})
+        # commontk/CTK Libs/DICOM/Core/ctkDICOMDatabase.h: two Q_PROPERTYs, and a Q_INVOKABLE that may give "".
+        # A fresh Slicer has none open.
         slicer.dicomDatabase = SimpleNamespace(
-            isOpen=True, databaseDirectory=str(self.folder), fileForInstance=lambda uid: self.dicom_files.get(uid, "")
+            isOpen=False, databaseDirectory=str(self.folder), fileForInstance=lambda uid: self.dicom_files.get(uid, "")
         )
         # The rest of slicer.util is the real one.
         slicer.util.messageBox = dialogs.message_box
-        slicer.util.mainWindow = lambda: self.application.layout_manager and self.main_window
+        slicer.util.mainWindow = lambda: self.application.layout_manager and self.main_window.as_seen_from_python()
         slicer.util.openAddDataDialog = lambda: dialogs.answer("Add data")
-        slicer.util.selectModule = lambda name: dialogs.shown.append(f"Module {name}")
+        slicer.util.selectModule = self.select_module
+        slicer.util.selectedModule = lambda: self.module
         slicer.util.getModuleWidget = self._widget_of
         widgets.watch_scene(slicer.mrmlScene)
 
@@ -154,8 +163,18 @@ class Host:
         slicer.qSlicerDICOMExportable = plugins.Exportable
         utilities = SimpleNamespace(importDicom=self._import_dicom)
         sys.modules["DICOMLib"] = _module("DICOMLib", DICOMPlugin=plugins.DICOMPlugin, DICOMUtils=utilities)
+        sys.modules["DICOM"] = _module(
+            "DICOM", DICOMFileDialog=SimpleNamespace(createDefaultDatabase=self._make_database)
+        )
         # Modules/Scripted/SampleData/SampleData.py: returns the nodes that it has loaded
         sys.modules["SampleData"] = _module("SampleData", downloadSamples=self.dialogs.answer)
+
+    def _make_database(self):
+        """Modules/Scripted/DICOM/DICOM.py: it leaves the DICOM module in view."""
+        if not slicer.dicomDatabase.isOpen:
+            self.select_module("DICOM")
+            slicer.dicomDatabase.isOpen = True
+        return True
 
     def _import_dicom(self, dicomDataDir, dicomDatabase=None, copyFiles=False):
         """Modules/Scripted/DICOMLib/DICOMUtils.py. The event loop turns while it waits for the indexer."""
@@ -182,6 +201,7 @@ class Host:
             if writer := getattr(source, f"{name}FileWriter", None):  # qSlicerScriptedLoadableModule::registerIO
                 self.application.io_manager.writers.append(writer(files.ScriptedWriter()))
             self.application.startupCompleted.emit()
+            self.main_window.label_layout_button(slicer.vtkMRMLLayoutNode.SlicerLayoutInitialView)
         return self._modules[name]
 
     def open_panel(self, name, reloaded=False):
@@ -194,16 +214,47 @@ class Host:
         self._panels.append(widget)
         strict_qt.native(widget.parent).entered = reloaded
         widget.setup()
-        widget.parent.show()
-        if not reloaded:
-            strict_qt.native(widget.parent).entered = True
-            widget.enter()
+        self._leave_module()
+        self._enter_panel(widget, not reloaded)
         return widget
 
+    def select_module(self, name):
+        """Base/QTGUI/qSlicerModulePanel.cxx: setModule. The DICOM module shows its browser while it is in view."""
+        if name == self.module:
+            return
+        self._leave_module()
+        self.module = name
+        if name == "DICOM":
+            self._before_browser = self.layout_manager.layout
+            self.layout_manager.setLayout(DICOM_BROWSER)
+        elif widget := self._panel_of(name):
+            self._enter_panel(widget)
+
+    def _enter_panel(self, widget, call_enter=True):
+        self.module, parent = widget.moduleName, strict_qt.native(widget.parent)
+        self.main_window.module_panel.add(parent)
+        parent.entered = True
+        if call_enter:
+            widget.enter()
+
+    def _leave_module(self):
+        if self.module == "DICOM" and self.layout_manager.layout == DICOM_BROWSER:
+            self.layout_manager.setLayout(self._before_browser)
+        for widget in self._panels:
+            if (parent := strict_qt.native(widget.parent)).parent():
+                parent.entered = False
+                widget.exit()
+                self.main_window.module_panel.remove(parent)
+        self.module = ""
+
+    def _panel_of(self, name):
+        return next((widget for widget in self._panels if widget.moduleName == name), None)
+
     def _widget_of(self, name):
-        return next((widget for widget in self._panels if widget.moduleName == name), None) or self.open_panel(name)
+        return self._panel_of(name) or self.open_panel(name)
 
     def close_panels(self):
+        self.select_module("Welcome")
         while self._panels:
             widget = self._panels.pop()
             widget.cleanup()

@@ -4,11 +4,12 @@ import slicer
 import vtk
 from PySide6 import QtCore, QtWidgets
 
-from Testing.host.strict_qt import wrap
+from Testing.host.strict_qt import proxy_class, wrap
 
 # Libs/MRML/Widgets/qMRMLSceneModel.cxx: a selector loses the row of a removed node after other observers have run.
 SELECTOR_PRIORITY = -10.0
 LAYERS = ("Background", "Foreground")
+BAR_HEIGHT, BUTTONS_AND_SLIDER, OFFSET_BOX = 28, 186, 110  # pixels, as measured in the application
 
 
 def _on_removal(scene, class_name, jump):
@@ -25,6 +26,22 @@ def _on_removal(scene, class_name, jump):
     scene.AddObserver(scene.NodeAboutToBeRemovedEvent, observer, SELECTOR_PRIORITY)
 
 
+class OffsetSlider(QtWidgets.QWidget):
+    """commontk/CTK Libs/Widgets/ctkSliderWidget.h, with the width of the bar's buttons added."""
+
+    def __init__(self):
+        super().__init__()
+        self.setSpinBoxVisible(True)
+
+    def setSpinBoxVisible(self, visible):
+        self.setMinimumWidth(BUTTONS_AND_SLIDER + (OFFSET_BOX if visible else 0))
+
+    spinBoxVisible = QtCore.Property(bool, lambda self: self.minimumWidth() > BUTTONS_AND_SLIDER, setSpinBoxVisible)
+
+
+proxy_class(OffsetSlider, "", "qMRMLSliderWidget")
+
+
 class SliceController:
     """Libs/MRML/Widgets/qMRMLSliceControllerWidget.cxx: the layer selectors, the opacity slider and "Hot linked"."""
 
@@ -35,12 +52,28 @@ class SliceController:
         self.label = QtWidgets.QLabel()
         self.label.setAlignment(QtCore.Qt.AlignmentFlag.AlignCenter)
         self.label.setMinimumWidth(self.label.fontMetrics().horizontalAdvance("XX"))
+        self.bar, self._slider = QtWidgets.QWidget(), OffsetSlider()
+        self.bar.setFixedHeight(BAR_HEIGHT)
+        layout = QtWidgets.QHBoxLayout(self.bar)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.label)
+        layout.addWidget(self._slider, 1)
+        logic.GetSliceNode().AddObserver(vtk.vtkCommand.ModifiedEvent, self._relabel)
         self._layers.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow)
         self._scene.AddObserver(self._scene.EndBatchProcessEvent, self._follow)
         _on_removal(self._scene, "vtkMRMLScalarVolumeNode", self._jump)
 
     def viewLabel(self):  # qMRMLViewControllerBar.h: Q_INVOKABLE
         return wrap(self.label)
+
+    def sliceOffsetSlider(self):  # Q_INVOKABLE
+        return wrap(self._slider)
+
+    def turn_wheel(self):
+        """One notch: MoveSlice of Libs/MRML/DisplayableManager/vtkMRMLSliceIntersectionWidget.cxx."""
+        self._logic.StartSliceOffsetInteraction()
+        self._logic.SetSliceOffset(self._logic.GetSliceOffset() + self._logic.GetLowestVolumeSliceSpacing()[2])
+        self._logic.EndSliceOffsetInteraction()
 
     def choose(self, layer, volume):
         """What picking a volume in the selector of one of LAYERS does: onBackgroundLayerNodeSelected."""
@@ -57,6 +90,9 @@ class SliceController:
         return "".join(
             letter for at, letter in enumerate(text) if edges[at] >= 0 and edges[at + 1] <= self.label.minimumWidth()
         )
+
+    def _relabel(self, view, _event):
+        self.label.setText(view.GetLayoutLabel())
 
     def _jump(self, removed, neighbour):
         for layer in LAYERS:
@@ -76,6 +112,18 @@ class SliceController:
             self._logic.StartSliceCompositeNodeInteraction(self._layers.ForegroundOpacityFlag)
             self._layers.SetForegroundOpacity(self._opacity)
             self._logic.EndSliceCompositeNodeInteraction()
+
+
+class PlotView:
+    """Libs/MRML/Widgets/qMRMLPlotView.cxx: an automatic axis is fitted only when its chart comes into view."""
+
+    def __init__(self, chart):
+        self._chart, series = chart, chart.GetPlotSeriesNode()
+        assert series.GetTableNode().GetNumberOfRows() > 1, "VTK logs errors for a line of one point."
+        self._fitted = series.GetTableNode().GetTable().GetColumnByName(series.GetXColumnName()).GetRange()
+
+    def x_range(self):
+        return self._fitted if self._chart.GetXAxisRangeAuto() else self._chart.GetXAxisRange()
 
 
 def watch_figures(scene):

@@ -21,8 +21,15 @@ def add_phantom(contrast="ct", shape=(24, 128, 112), spacing=(6.0, 1.8, 1.8), se
     )
 
 
+def show_loaded(node):
+    """How Slicer's loaders end: Modules/Loadable/Volumes/qSlicerVolumesReader.cxx."""
+    slicer.app.applicationLogic().GetSelectionNode().SetActiveVolumeID(node.GetID())
+    slicer.app.applicationLogic().PropagateVolumeSelection()
+    return node
+
+
 def load_file(host, path):
-    return host.scene.logics["Volumes"].AddArchetypeVolume(str(path), path.name.partition(".")[0])
+    return show_loaded(host.scene.logics["Volumes"].AddArchetypeVolume(str(path), path.name.partition(".")[0]))
 
 
 def load_dicom(host, folder):
@@ -42,6 +49,7 @@ def load_dicom(host, folder):
     node.SetAttribute("DICOM.instanceUIDs", " ".join(one.SOPInstanceUID for one in slices))
     host.dicom_files.update({one.SOPInstanceUID: one.filename for one in slices})
     file_under(node, slices[0].get("PatientID", ""), slices[0].Modality, slices[0])
+    show_loaded(node)
     shifts = (positions - positions[0] - np.outer(np.arange(len(slices)), normal * step)) * (-1, -1, 1)
     if np.abs(shifts).max() > 1e-3:
         add_acquisition_transform(node, shifts)

@@ -3,24 +3,10 @@
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
 
 import slicer
-from PySide6 import QtWidgets
 
-from Testing.host.strict_qt import native, wrap
-
-
-class MainWindow:
-    """The way to the layout menu in Docs/developer_guide/script_repository/gui.md."""
-
-    def __init__(self):
-        self.layout_menu = QtWidgets.QMenu()
-
-    def findChild(self, class_name, object_name, /):
-        assert (class_name, object_name) == ("QToolBar", "ViewToolBar")
-        button = SimpleNamespace(menu=lambda: wrap(self.layout_menu))
-        return SimpleNamespace(actions=lambda: ("layout",), widgetForAction={"layout": button}.get)
+from Testing.host.strict_qt import native
 
 
 class DataModule:
@@ -73,6 +59,19 @@ class DICOMPlugin:
         return []
 
 
+class DICOMScalarVolumePluginClass(DICOMPlugin):
+    """Modules/Scripted/DICOMPlugins/DICOMScalarVolumePlugin.py, which labels any volume an original CT."""
+
+    def examineForExport(self, subjectHierarchyItemID):
+        return [Exportable("Scalar Volume", "", subjectHierarchyItemID, "DICOMScalarVolumePlugin", confidence=0.5)]
+
+    def export(self, exportables):
+        for exportable in exportables:
+            (folder := Path(exportable.directory, f"ScalarVolume_{exportable.subjectHierarchyItemID}")).mkdir()
+            (folder / "IMG0001.dcm").write_text("ORIGINAL")
+        return ""
+
+
 @dataclass(slots=True)
 class Exportable:
     """Modules/Scripted/DICOMLib/Widgets/qSlicerDICOMExportable.h"""
@@ -89,16 +88,15 @@ class Exportable:
         return self.tags.get(name, "")
 
 
-def export_to_dicom(node, folder, **edits):
-    """The Export to DICOM dialog, left at its first choice: DICOMLib/Widgets/qSlicerDICOMExportDialog.cxx.
+def export_to_dicom(node, folder, choice="", **edits):
+    """The Export to DICOM dialog: DICOMLib/Widgets/qSlicerDICOMExportDialog.cxx. Returns its error text.
 
-    Returns its error text, or None if the scalar volume plugin, whose confidence is 0.5, would be that choice.
+    `choice` names the exporter. Without one the dialog is left at its first.
     """
     hierarchy, constants = slicer.mrmlScene.GetSubjectHierarchyNode(), slicer.vtkMRMLSubjectHierarchyConstants
-    item, plugins = hierarchy.GetItemByDataNode(node), getattr(slicer.modules, "dicomPlugins", {})
+    item, plugins = hierarchy.GetItemByDataNode(node), slicer.modules.dicomPlugins
     offers = [offer for plugin in plugins.values() for offer in plugin().examineForExport(item)]
-    if not offers or (best := max(offers, key=lambda offer: offer.confidence)).confidence <= 0.5:
-        return None
+    best = max(offers, key=lambda offer: (offer.name == choice, offer.confidence))
     # qSlicerDICOMTagEditorWidget.cxx fills these from the items above the series, and lets the user edit them.
     for level, names in ("Patient", constants.GetDICOMPatientTagNames()), ("Study", constants.GetDICOMStudyTagNames()):
         above = hierarchy.GetItemAncestorAtLevel(item, level)
@@ -107,4 +105,18 @@ def export_to_dicom(node, folder, **edits):
     best.directory = str(folder)
     error = plugins[best.pluginClass]().export([best])
     assert isinstance(error, str)
+    return error
+
+
+def export_to_database(node, temporary):
+    """The same dialog with "Export to folder" off: onExport. It tidies up files, but no subfolder."""
+    from DICOMLib import DICOMUtils
+
+    (folder := temporary / "DICOMExportTemp_20260101_120000").mkdir()
+    if not (error := export_to_dicom(node, folder)):
+        DICOMUtils.importDicom(str(folder), slicer.dicomDatabase, True)
+    for file in filter(Path.is_file, folder.iterdir()):
+        file.unlink()
+    if not any(folder.iterdir()):
+        folder.rmdir()
     return error

@@ -1,7 +1,6 @@
 """The real MRML scene and logics, assembled as the application assembles them, and a layout manager over them."""
 
 import atexit
-from types import SimpleNamespace
 
 import slicer
 import vtk
@@ -9,8 +8,11 @@ from PySide6 import QtCore
 
 from Testing.host.controllers import SliceController, watch_figures
 from Testing.host.strict_qt import proxy_class
+from Testing.host.window import SliceWidget
 
-VIEW_SIZE = 516
+# Modules/Scripted/DICOM/DICOM.py
+DICOM_BROWSER = slicer.vtkMRMLLayoutNode.SlicerLayoutDicomBrowserView
+DICOM_BROWSER_DESCRIPTION = '<layout type="horizontal"><item><dicombrowser></dicombrowser></item></layout>'
 LOGICS = {
     "Colors": "vtkSlicerColorLogic",
     "Data": "vtkSlicerDataModuleLogic",
@@ -94,9 +96,9 @@ class LayoutManager(QtCore.QObject):
     layoutChanged = QtCore.Signal(int)
     layout = QtCore.Property(int, lambda self: self._layout_logic.GetLayoutNode().GetViewArrangement())
 
-    def __init__(self, scene):
+    def __init__(self, scene, window):
         super().__init__()
-        self._scene, self._slice_logics, self._legends, self._shown = scene, {}, {}, None
+        self._scene, self._window, self._slice_logics, self._legends, self._shown = scene, window, {}, {}, None
         self.controllers = {}  # for tests alone, by the view's name
         self._layout_logic = slicer.vtkMRMLLayoutLogic()
         self._layout_logic.SetMRMLScene(scene.scene)
@@ -105,6 +107,7 @@ class LayoutManager(QtCore.QObject):
         self._layout_logic.GetLayoutNode().AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow, -1)
         scene.scene.AddObserver(scene.scene.EndBatchProcessEvent, self._follow, -1)
         watch_figures(scene.scene)
+        self._layout_logic.GetLayoutNode().AddLayoutDescription(DICOM_BROWSER, DICOM_BROWSER_DESCRIPTION)
         self.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
 
     def layoutLogic(self):  # Q_INVOKABLE
@@ -128,13 +131,13 @@ class LayoutManager(QtCore.QObject):
                 atexit.register(_detach, logic)
                 self._legends[name] = _Legends(node, self._scene.application_logic)
                 self.controllers[name] = SliceController(logic)
-            self._slice_logics[name].ResizeSliceNode(VIEW_SIZE, VIEW_SIZE)
+                self._window.views[name] = SliceWidget(logic, self.controllers[name])
+        self._window.arrange(self._layout_logic.GetLayoutNode().GetLayoutDescription(self._shown))
+        self._window.label_layout_button(self._shown)
         self.layoutChanged.emit(self._shown)
 
     def sliceWidget(self, name, /):  # Q_INVOKABLE; None for a view that no layout has shown yet
-        logic = self._slice_logics.get(name)
-        # Libs/MRML/Widgets/qMRMLSliceWidget.h: both are Q_INVOKABLE
-        return logic and SimpleNamespace(sliceLogic=lambda: logic, sliceController=lambda: self.controllers[name])
+        return self._window.views[name] if name in self._slice_logics else None
 
     def legends(self, name):
         """For tests alone: the actors of the legends that a view shows."""

@@ -17,7 +17,8 @@ MEMBERS = {
     QtCore.QEventLoop: "exec_ quit",
     QtCore.QByteArray: "data",
     QtCore.QSettings: "value setValue",
-    QtCore.QSize: "width",
+    QtCore.QSize: "width height",
+    QtGui.QFont: "setBold",
     QtGui.QAction: "triggered()",
     QtCore.QProcess: "start write closeWriteChannel state canReadLine readLine readAllStandardOutput "
     "readAllStandardError errorString exitCode processId waitForFinished waitForStarted kill terminate setProgram "
@@ -28,9 +29,12 @@ MEMBERS = {
     QtWidgets.QHBoxLayout: "",
     QtWidgets.QVBoxLayout: "",
     QtWidgets.QFormLayout: "addRow labelForField",
-    QtWidgets.QWidget: "layout setLayout parentWidget show hide",
+    QtWidgets.QGridLayout: "",
+    QtWidgets.QWidget: "layout setLayout parentWidget setSizePolicy show hide",
+    QtWidgets.QScrollArea: "setWidget ensureWidgetVisible verticalScrollBar",
+    QtWidgets.QScrollBar: "",
     QtWidgets.QLabel: "",
-    QtWidgets.QMenu: "addAction",
+    QtWidgets.QMenu: "addAction addMenu",
     QtWidgets.QProgressBar: "",
     QtWidgets.QAbstractButton: "click clicked() toggled(bool)",
     QtWidgets.QPushButton: "",
@@ -48,6 +52,8 @@ CONSTANTS = {
     | dict.fromkeys(("AlignLeft", "AlignVCenter"), "AlignmentFlag"),
     "QProcess": {"NotRunning": "ProcessState", "Running": "ProcessState", "FailedToStart": "ProcessError"}
     | {"NormalExit": "ExitStatus", "CrashExit": "ExitStatus", "MergedChannels": "ProcessChannelMode"},
+    "QSizePolicy": dict.fromkeys(("Ignored", "Preferred", "Expanding"), "Policy"),
+    "QFrame": {"NoFrame": "Shape"},
     "QAbstractItemView": {"MultiSelection": "SelectionMode"},
     "QMessageBox": dict.fromkeys(("Ok", "Cancel", "Yes", "No"), "StandardButton")
     | dict.fromkeys(("Question", "Information", "Warning", "Critical"), "Icon"),

@@ -1,6 +1,9 @@
 """What a user does in the MRSynthesis panel, and sees in its views."""
 
+import numpy as np
 import slicer
+from PySide6 import QtCore
+from vtk.util.numpy_support import vtk_to_numpy
 
 from Testing.host.strict_qt import native
 
@@ -20,6 +23,32 @@ def settle(host):
 
     for _ in range(2):
         host.wait_until(lambda: not shared_runner().busy)
+    lay_out()
+
+
+def lay_out():
+    """Nested layouts settle one level a turn of the event loop."""
+    for _ in range(10):
+        QtCore.QCoreApplication.processEvents()
+
+
+def is_in_sight(widget):
+    """Whether all of a control is on the screen, with the height that its text needs."""
+    widget = native(widget)
+    is_whole = widget.visibleRegion().boundingRect() == widget.rect()
+    return widget.isVisible() and is_whole and widget.height() >= widget.heightForWidth(widget.width())
+
+
+def slice_node(view):
+    return slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceNode")
+
+
+def drawn(view):
+    """The grey values that a view shows, as rows from the top."""
+    blend = slicer.app.layoutManager().sliceWidget(view).sliceLogic().GetBlend()
+    blend.Update()
+    pixels = vtk_to_numpy(blend.GetOutput().GetPointData().GetScalars())[:, 0]
+    return np.reshape(pixels, slice_node(view).GetDimensions()[1::-1])[::-1].astype(float)
 
 
 def layers(view):
@@ -39,7 +68,7 @@ def overlaid(view):
 
 
 def title(view):
-    return slicer.mrmlScene.GetSingletonNode(view, "vtkMRMLSliceNode").GetLayoutLabel()
+    return slice_node(view).GetLayoutLabel()
 
 
 def table_in_view():

@@ -26,6 +26,7 @@ class CollapsibleButton(QtWidgets.QAbstractButton):
     def __init__(self):
         super().__init__()
         self._collapsed = False
+        self.setSizePolicy(QtWidgets.QSizePolicy.Policy.Minimum, QtWidgets.QSizePolicy.Policy.Preferred)
         self.setContentsMargins(0, self.HEADER, 0, 0)
 
     def refresh(self):
@@ -56,7 +57,7 @@ class NodeComboBox(QtWidgets.QWidget):
     """Libs/MRML/Widgets/qMRMLNodeComboBox.h, with the defaults of its .cxx. A QWidget, not a QComboBox."""
 
     currentNodeChanged = QtCore.Signal(object)  # signal currentNodeChanged(vtkMRMLNode*)
-    nodeActivated = QtCore.Signal(object)  # signal nodeActivated(vtkMRMLNode*), for the user's choices alone
+    nodeActivated = QtCore.Signal(object)  # signal nodeActivated(vtkMRMLNode*)
     # Each is a Q_PROPERTY of that name and type.
     nodeTypes, setNodeTypes = _declare("QStringList", "nodeTypes")
     showChildNodeTypes, setShowChildNodeTypes = _declare(bool, "showChildNodeTypes")
@@ -72,7 +73,7 @@ class NodeComboBox(QtWidgets.QWidget):
         self._scene, self._attributes, self._nodes, self._current = None, {}, [], None
         self._box, self._texts = QtWidgets.QComboBox(), []
         self._box.setPlaceholderText("Select a Volume")
-        self._box.setSizePolicy(QtWidgets.QSizePolicy.Policy.Ignored, QtWidgets.QSizePolicy.Policy.Fixed)
+        self._box.setSizeAdjustPolicy(QtWidgets.QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self._filter = SortFilterProxyModel(self)
         QtWidgets.QHBoxLayout(self).addWidget(self._box)
         self.layout().setContentsMargins(0, 0, 0, 0)
@@ -103,6 +104,13 @@ class NodeComboBox(QtWidgets.QWidget):
         return self._current
 
     def setCurrentNode(self, node):  # slot; a node that is not offered selects nothing
+        """setCurrentNodeIDInternal sends the list an Enter key, so a new node counts as the user's choice."""
+        is_new = node is not self._current and node in self._nodes
+        self._select(node)
+        if is_new:
+            self.nodeActivated.emit(node)
+
+    def _select(self, node):
         node = node if node in self._nodes else None
         self._box.setCurrentIndex((self._nodes.index(node) if node else -1) + self._noneEnabled)
         if node is not self._current:
@@ -111,7 +119,7 @@ class NodeComboBox(QtWidgets.QWidget):
 
     def pick(self, node):
         """For tests alone: the user chooses a node."""
-        self.setCurrentNode(node)
+        self._select(node)
         self.nodeActivated.emit(node)
 
     def refresh(self):
@@ -126,9 +134,9 @@ class NodeComboBox(QtWidgets.QWidget):
             self._box.clear()
             self._box.addItems(texts)
         if self._current is not None and self._current not in self._nodes:
-            self.setCurrentNode(self._nodes[min(row, len(self._nodes) - 1)] if self._nodes else None)
+            self._select(self._nodes[min(row, len(self._nodes) - 1)] if self._nodes else None)
         else:
-            self.setCurrentNode(self._current if before or self._noneEnabled else next(iter(self._nodes), None))
+            self._select(self._current if before or self._noneEnabled else next(iter(self._nodes), None))
 
     def _offers(self, node):
         """qMRMLSortFilterProxyModel::filterAcceptsNode"""

@@ -42,6 +42,7 @@ def host(monkeypatch, tmp_path_factory):
         HOST.close_panels()
         slicer.mrmlScene.Clear(0)
     HOST.layout_manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+    slicer.dicomDatabase.isOpen = False
     exceptions, answers = HOST.exceptions[:], HOST.dialogs.answers[:]
     for record in (
         HOST.exceptions,

@@ -9,8 +9,8 @@ from slicer.util import arrayFromVolume
 
 import mrsynth
 from mrsynth.core.errors import MRSynthError
-from mrsynth.worker.messages import FailedCheck
-from MRSynthesisLib.scene import display, tags
+from mrsynth.core.notices import FailedCheck
+from MRSynthesisLib.scene import display, results, tags
 from Testing.host import loading
 from Testing.host.user import VIEWS, click, overlaid, pick, settle, shown, synthesize, title
 from Testing.support.models import identity_model, phantom_image
@@ -41,6 +41,7 @@ def test_all_contrasts_come_from_one_request_and_switch_without_another(host, pa
     monkeypatch.setattr(logic.runner.worker, "send", lambda request: (requests.append(request), send(request)))
     panel.exit()  # so that no model is suggested
     made = logic.contrasts_of(synthesize(panel, ct, "three-t2/all"))
+    settle(host)
     assert list(made) == ["T2", "T1", "FLAIR"] and shown() == [ct, *made.values()]
     assert [title(view).split()[1] for view in VIEWS[1:]] == list(made) and panel.result.contrast.currentData == "all"
     brightest = [arrayFromVolume(node).max() for node in made.values()]
@@ -59,6 +60,24 @@ def test_all_contrasts_come_from_one_request_and_switch_without_another(host, pa
     pick(panel.result.contrast, "all")
     settle(host)
     assert shown() == [ct, *made.values()] and len(requests) == 1
+
+
+def test_all_contrasts_after_one_adds_only_the_others(host, panel, logic, add_model):
+    add_model("three", "ct", "t2+t1+flair")
+    ct = loading.add_phantom("ct", SHAPE, SPACING)
+    t2, t1 = (synthesize(panel, ct, f"three-{contrast}") for contrast in ("t2", "t1"))
+    arrayFromVolume(t1)[5, 30, 30] = edited = 4321
+    made = logic.contrasts_of(synthesize(panel, ct, "three-t2/all"))
+    assert made["T2"] is t2 and made["T1"] is not t1 and arrayFromVolume(t1)[5, 30, 30] == edited
+    assert len(results.all_results()) == 4
+
+
+def test_all_contrasts_stay_in_view_when_there_are_earlier_results(host, panel, logic, add_model):
+    add_model("three", "ct", "t2+t1+flair")
+    for seed in range(2):
+        made = logic.contrasts_of(synthesize(panel, loading.add_phantom("ct", SHAPE, SPACING, seed), "three-t2/all"))
+        settle(host)
+        assert shown()[1:] == list(made.values())
 
 
 def test_a_suggestion_keeps_the_choice_of_all_contrasts(host, panel, add_model):

@@ -88,20 +88,26 @@ def test_a_tilted_series_gives_the_commands_grid_and_voxels(host, panel, model, 
 
 
 def test_into_the_dicom_database(host, panel, series):
+    """A fresh Slicer has none yet."""
     synthesize(panel, series())
+    layout = host.layout_manager.layout
     click(panel.result.export_database, panel.result.activity)
+    assert (host.module, host.layout_manager.layout) == ("MRSynthesis", layout)
     assert len(host.imported) == 24 and panel.result.activity.message.text == "Added to the DICOM database."
     assert {(one.StudyInstanceUID, one.SyntheticData) for one in host.imported} == {(dicom_series.STUDY, "YES")}
 
 
-def test_a_script_replaces_only_earlier_exports(logic, model, tmp_path):
+def test_a_script_replaces_nothing_unasked(logic, model, tmp_path):
     result, scan = logic.synthesize(loading.add_phantom(), model).wait(), tmp_path / "t2.nrrd"
     sitk.WriteImage(phantom_image("t2"), scan)
-    with pytest.raises(MRSynthError, match="not an earlier synthetic image"):
+    with pytest.raises(MRSynthError, match="exists"):
         logic.export(result, scan).wait()
     assert not provenance_of(read_volume(scan))
     logic.export(result, scan, overwrite=True).wait()
-    assert provenance_of(read_volume(logic.export(result, scan).wait().path))
+    assert provenance_of(read_volume(scan))
+    with pytest.raises(MRSynthError, match="exists") as refusal:
+        logic.export(result, scan).wait()
+    assert refusal.value.hint.option == "overwrite"
 
 
 def test_a_file_keeps_the_mark_and_never_replaces_the_source(host, panel, tmp_path):

@@ -38,6 +38,13 @@ def test_catalogue_entry_agrees_with_cmake():
     assert pictures and all((ROOT / picture).is_file() for picture in pictures)
 
 
+def test_the_package_has_our_licence():
+    cmake = (ROOT / "CMakeLists.txt").read_text()
+    ours = 'set(EXTENSION_LICENSE_FILE "${CMAKE_CURRENT_SOURCE_DIR}/LICENSE.txt")'
+    assert ours in cmake.partition("include(${Slicer_USE_FILE})")[0], "Slicer's own licence would be taken."
+    assert "install(FILES ${EXTENSION_LICENSE_FILE}" in cmake and (ROOT / "LICENSE.txt").is_file()
+
+
 def test_slicers_process_uses_no_threads_and_no_heavy_package():
     forbidden = {"threading", "concurrent", "multiprocessing", "torch", "SimpleITK", "PySide6", "Testing"}
     for path in IN_SLICER:
@@ -66,7 +73,7 @@ def test_every_control_has_a_tooltip_and_disabled_ones_say_why(host, panel):
     inner = (widgets.NodeComboBox, QtWidgets.QSpinBox)
     assert len(controls) > 15
     assert all(control.toolTip() for control in controls if not isinstance(control.parent(), inner))
-    assert panel.notice.visible and native(panel.notice).parent() is root
+    assert panel.notice.visible and root is host.main_window
     button = panel.synthesis.button.widget
     assert not button.enabled and button.toolTip.startswith("Load a head scan")
     host.dialogs.answers.append(loading.add_phantom)

@@ -89,6 +89,15 @@ def test_declining_installs_nothing(host, panel, versions):
     assert not host.installers.installed and panel.synthesis.button.widget.enabled
 
 
+def test_an_unexpected_failure_is_shown(host, panel, versions, monkeypatch):
+    del versions["tqdm"]
+    monkeypatch.setattr(host.installers, "after", lambda installer: {}["wheel"])
+    host.dialogs.answers.append(True)
+    with pytest.raises(AssertionError, match="KeyError: 'wheel'"):
+        synthesize(panel, loading.add_phantom())
+    assert panel.synthesis.button.widget.enabled
+
+
 def test_an_old_package_is_not_replaced(host, logic, versions):
     versions["pydicom"] = "2.4.4"
     with pytest.raises(MRSynthError, match=r"pydicom>=3.0, but 2.4.4 is installed"):

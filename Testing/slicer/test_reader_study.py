@@ -7,15 +7,17 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 
+from mrsynth.evaluation.study import key_path
 from MRSynthesisLib.scene import display, layouts, views
 from MRSynthesisLib.scene.placement import matrix_of
 from MRSynthesisLib.work.reader_study import trial_nodes
 from Testing.host import loading
-from Testing.host.user import click, compare, synthesize
+from Testing.host.user import click, compare, is_in_sight, synthesize
 from Testing.support.models import identity_model, phantom_image
 
 
 def begin(host, panel, folders, detections, ratings):
+    panel.study.box.collapsed = False
     panel.study.detections.value, panel.study.ratings.value = detections, ratings
     host.dialogs.answers += folders
     click(panel.study.new, panel.study.activity)
@@ -29,8 +31,8 @@ def all_but_the_pixels(panel):
     attributes = {name: node.GetAttribute(name) for name in node.GetAttributeNames()}
     voxels = slicer.util.arrayFromVolume(node)
     assert voxels.max() > 100 and voxels[0, 0, 0] == 0
-    appearance = display.window_of(node), view.GetLayoutLabel(), view.GetFieldOfView(), voxels.shape, voxels.dtype
-    return repr((node.GetName(), attributes, matrix_of(node), appearance, panel.study.activity.message.text))
+    appearance = display.window_of(node), view.GetLayoutLabel(), view.GetFieldOfView()[:2], voxels.shape, voxels.dtype
+    return repr((node.GetName(), attributes, matrix_of(node), appearance))
 
 
 def test_a_whole_study_with_a_pause(host, panel, user_models, tmp_path):
@@ -47,7 +49,8 @@ def test_a_whole_study_with_a_pause(host, panel, user_models, tmp_path):
     chosen = folder.stat()
     begin(host, panel, [folder], detections=8, ratings=2)
     assert (folder.stat().st_ino, folder.stat().st_mode) == (chosen.st_ino, chosen.st_mode)
-    key = [trial["model"] for trial in json.loads((folder / "key.json").read_text())["trials"]]
+    key = [trial["model"] for trial in json.loads(key_path(folder).read_text())["trials"]]
+    assert str(key_path(folder)) in panel.study.activity.message.text and not (folder / "key.json").exists()
     assert set(key[:8]) == {None, "rival", "tiny"}
 
     looks = set()
@@ -57,7 +60,7 @@ def test_a_whole_study_with_a_pause(host, panel, user_models, tmp_path):
         looks.add(all_but_the_pixels(panel))
         right = number > 2
         (trials.acquired if (model is None) == right else trials.synthetic).click()
-        assert not trials.acquired.widget.enabled
+        assert not trials.acquired.widget.enabled and not panel.study.activity.message.text
         if number == 3:
             host.wait_until(lambda: trials.trial)
             trials.pause.click()
@@ -69,6 +72,8 @@ def test_a_whole_study_with_a_pause(host, panel, user_models, tmp_path):
     for score in ("7", "9"):
         host.wait_until(lambda: trials.trial)
         assert layouts.current() == layouts.TRIPLE and trials.next.widget.toolTip == "Give an overall rating."
+        controls = (trials.question, trials.scores["overall"], trials.next.widget)
+        host.wait_until(lambda controls=controls: all(map(is_in_sight, controls)), seconds=10)
         assert [node.GetName() for node in trial_nodes()] == ["Source", "Acquired", "SYNTHETIC"]
         for structure in ("ventricle", "overall"):
             trials.scores[structure].currentIndex = trials.scores[structure].findData(score)
@@ -103,3 +108,9 @@ def test_a_study_of_a_dataset_survives_a_closed_scene(host, panel, warm_worker, 
     section.open.click()
     host.wait_until(lambda: section.trials.trial)
     np.testing.assert_array_equal(slicer.util.arrayFromVolume(trial_nodes()[1]), second)
+
+    key_path(tmp_path / "study").unlink()  # as on a reader's computer
+    for _ in range(3):
+        host.wait_until(lambda: section.trials.trial)
+        section.trials.acquired.click()
+    assert "Thank you" in section.activity.message.text and not (tmp_path / "study/summary.csv").exists()

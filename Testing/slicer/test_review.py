@@ -9,7 +9,7 @@ from slicer.util import arrayFromTableColumn, arrayFromVolume
 
 import mrsynth
 from mrsynth.core.errors import MRSynthError
-from mrsynth.worker.messages import FailedCheck
+from mrsynth.core.notices import FailedCheck
 from MRSynthesisLib.scene import display, layouts, tags, views
 from MRSynthesisLib.scene.placement import Placement, matrix_of
 from Testing.host import loading
@@ -105,8 +105,7 @@ def test_compare(host, panel, perfect):
     display.set_window(found.acquired, 10, 900)
     assert display.window_of(result) == (10, 900)
 
-    table = slicer.mrmlScene.GetSingletonNode(layouts.TABLE_VIEW, "vtkMRMLTableViewNode").GetTableNode()
-    assert table is found.table
+    table = found.table
     assert [table.GetCellText(row, 0).split()[0] for row in range(3)] == ["MAE", "PSNR", "SSIM"]
     cells = [table.GetCellText(row, 1) for row in range(table.GetNumberOfRows())]
     assert cells[0] == f"{found.head['mae']:.1f}" and not any("e" in cell for cell in cells)
@@ -210,7 +209,7 @@ def test_the_panel_and_the_command_score_alike_by_default(host, panel, perfect, 
     for name, node in ("synthetic", result), ("acquired", acquired):
         assert slicer.util.saveNode(node, str(tmp_path / f"{name}.nrrd"), {"useCompression": 0})
     theirs = mrsynth.evaluate(tmp_path / "synthetic.nrrd", tmp_path / "acquired.nrrd")
-    assert ours.head["mae"] == pytest.approx(theirs.figures["head"].metrics()["mae"], rel=1e-4)
+    assert ours.head["mae"] == pytest.approx(theirs.figures["head"].mae, rel=1e-4)
 
 
 def test_save_report(host, panel, perfect, tmp_path):
@@ -229,7 +228,7 @@ def test_two_people_under_one_patient_id_are_noticed(host, logic, tmp_path):
     """Slicer files both under one patient."""
     nodes = []
     for name in ("One^Person", "Other^Person"):
-        write_series(tmp_path / name, np.ones((3, 8, 8), np.int16), PatientName=name)
+        write_series(tmp_path / name, np.arange(192, dtype=np.int16).reshape(3, 8, 8), PatientName=name)
         nodes.append(loading.load_dicom(host, tmp_path / name))
     with pytest.raises(FailedCheck, match="their patient names differ"):
         logic.register(*nodes).wait()

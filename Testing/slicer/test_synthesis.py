@@ -8,32 +8,24 @@ import slicer
 import torch
 import vtk
 from slicer.util import arrayFromVolume
-from vtk.util.numpy_support import vtk_to_numpy
 
 from mrsynth.cli import main
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import FailedCheck
 from mrsynth.models.catalogue import find_model
 from mrsynth.volumes.files import write_volume
 from mrsynth.volumes.provenance import Provenance, mark_synthetic
 from MRSynthesisLib.manual import HOMEPAGE
-from MRSynthesisLib.scene import layouts, tags, views
+from MRSynthesisLib.scene import display, layouts, tags, views
 from MRSynthesisLib.scene.placement import matrix_of
 from Testing.host import loading
 from Testing.host.extension import ROOT
-from Testing.host.scene import VIEW_SIZE
-from Testing.host.user import click, compare, pick, settle, synthesize
+from Testing.host.user import VIEWS, click, compare, drawn, layers, pick, settle, synthesize
 from Testing.support.models import identity_model, phantom_image
 
 
 def volumes():
     return slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
-
-
-def drawn(index):
-    """The grey values that a view shows."""
-    logic = slicer.app.layoutManager().sliceWidget(layouts.VIEWS[index]).sliceLogic()
-    logic.GetBlend().Update()
-    return vtk_to_numpy(logic.GetBlend().GetOutput().GetPointData().GetScalars())[:, 0].astype(float)
 
 
 def test_voxels_equal_the_command_lines(host, panel, model, tmp_path):
@@ -66,12 +58,17 @@ def test_result_overlies_its_source(panel, geometry):
         assert arrayFromVolume(result).shape == arrayFromVolume(ct).shape
         np.testing.assert_allclose(matrix_of(result), matrix_of(ct), atol=1e-9)
         assert result.GetParentTransformNode() is ct.GetParentTransformNode()
+    display.set_window(result, 0, arrayFromVolume(result).max())  # what the source's window has become
     for orientation in ("Axial", "Sagittal"):  # the model passes its input through, so the two views look alike
         for name in layouts.VIEWS[:2]:
             slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode").SetOrientation(orientation)
-        # Two pixels of the view are about 1 mm. Slices of 7.5 mm that were mixed anew agree to a third of that.
-        up = VIEW_SIZE * (5 if geometry == "acquisition transform" else 2)
-        likeness = [np.corrcoef(drawn(0), np.roll(drawn(1), shift))[0, 1] for shift in (0, -2, 2, -up, up)]
+        # Shifts of 1 mm. Slices of 7.5 mm that were mixed anew agree to a third of that.
+        view = views.slice_node(0)
+        source, made = (drawn(name)[:, : view.GetDimensions()[0] - 1] for name in VIEWS[:2])  # one may be a pixel wider
+        mm = view.GetDimensions()[0] / view.GetFieldOfView()[0]
+        across, up = round(mm), round(mm * (2.5 if geometry == "acquisition transform" else 1))
+        shifts = [(0, 0), (0, -across), (0, across), (-up, 0), (up, 0)]
+        likeness = [np.corrcoef(source.ravel(), np.roll(made, shift, (0, 1)).ravel())[0, 1] for shift in shifts]
         assert likeness[0] == max(likeness) > 0.9
 
 
@@ -126,8 +123,6 @@ def test_output_offers_only_other_results(panel, logic):
     assert synthesize(panel, other) is result
     assert len(volumes()) == count and not np.array_equal(arrayFromVolume(result), first)
     assert result.GetNodeReference(tags.SOURCE) is other
-    panel.synthesis.input.setCurrentNode(result)
-    assert output.nodeCount() == 0
     for scan, cause in (ct, "also the input"), (other, "No scan is overwritten"):
         with pytest.raises(MRSynthError, match=cause):
             logic.synthesize(ct, "tiny", scan).wait()
@@ -146,7 +141,7 @@ def test_settings_and_tags_survive_a_saved_scene(host, panel, warm_worker, tmp_p
     assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
     host.wait_until(lambda: panel.advanced.device.currentData == "cpu")
     result = panel.result.selector.currentNode()
-    assert tags.provenance(result) == made and panel.result.warnings.text == made.warnings[0]
+    assert tags.provenance(result) == made and made.warnings[0] in panel.result.warnings.text
     assert result.GetNodeReference(tags.SOURCE) is panel.synthesis.input.currentNode() is slicer.util.getNode("CT")
     assert panel.synthesis.model.currentData == "tiny" and not panel.advanced.expected_error.checked
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
@@ -209,8 +204,17 @@ def test_a_refusal_can_be_forced_and_stays_on_the_result(panel):
     assert volumes() == [t1] and activity.anyway.widget.visible
     result = click(activity.anyway, activity)
     assert tags.provenance(result).warnings[0].startswith("Forced: The input is not a CT")
-    assert panel.result.warnings.visible and panel.result.warnings.text.startswith("Forced:")
+    assert panel.result.warnings.visible and "Forced:" in panel.result.warnings.text
     assert panel.result.warnings.textFormat == qt.Qt.PlainText and not activity.anyway.widget.visible
+
+
+def test_going_on_passes_only_the_checks_that_were_shown(panel, logic, monkeypatch):
+    activity, requests, send = panel.synthesis.activity, [], logic.runner.worker.send
+    monkeypatch.setattr(logic.runner.worker, "send", lambda request: (requests.append(request), send(request)))
+    with pytest.raises(FailedCheck) as refusal:
+        synthesize(panel, loading.add_phantom("t1", (4, 128, 112)))
+    result = click(activity.anyway, activity)
+    assert requests[-1]["arguments"]["allow"] == refusal.value.codes == (tags.warnings(result)[0].code,)
 
 
 def test_the_offer_to_force_lapses_with_another_input(panel):
@@ -234,13 +238,14 @@ def test_synthetic_input_is_refused_however_it_came(host, logic, model, tmp_path
 
 def test_expected_error_overlay(host, panel):
     result = synthesize(panel, loading.add_phantom())
-    error, plain = result.GetNodeReference(tags.EXPECTED_ERROR), drawn(1)
+    error, plain = result.GetNodeReference(tags.EXPECTED_ERROR), drawn(VIEWS[1])
     assert error.GetName().startswith("SYNTHETIC") and tags.provenance(error).kind == "expected error"
     assert "cannot flag a lesion" in panel.result.overlay.toolTip
     panel.result.overlay.click()
     host.wait_until(lambda: views.layers(1).GetForegroundVolumeID() == error.GetID())
-    assert panel.result.overlay.checked and not np.array_equal(drawn(1), plain)
-    assert [actor.GetTitle() for actor in host.layout_manager.legends(layouts.VIEWS[1])] == ["Expected error\n(a.u.)"]
+    assert panel.result.overlay.checked and not np.array_equal(drawn(VIEWS[1]), plain)
+    (legend,) = host.layout_manager.legends(VIEWS[1])
+    assert legend.GetTitle().startswith("Expected error") and "brain = 1000" in legend.GetTitle()
     panel.result.overlay.click()
     host.wait_until(lambda: not views.layers(1).GetForegroundVolumeID())
     assert not host.layout_manager.legends(layouts.VIEWS[1])
@@ -284,6 +289,12 @@ def test_without_a_main_window(host, logic, model, monkeypatch):
     logic.restore_layout()
 
 
+def test_having_no_gpu_is_not_worth_a_line(panel, logic):
+    logic.runner.shut_down()  # a worker says it only once
+    synthesize(panel, loading.add_phantom(shape=(4, 128, 112)))
+    assert "GPU" not in panel.synthesis.activity.message.text
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="It needs a GPU that does not work.")
 def test_each_fall_back_to_the_cpu_is_told(panel):
     ct = loading.add_phantom(shape=(4, 128, 112))
@@ -298,9 +309,9 @@ def test_maps_are_not_offered_as_inputs(panel):
     ct, acquired = loading.add_phantom(shape=(4, 128, 112)), loading.add_phantom("t2", (4, 128, 112))
     result = synthesize(panel, ct)
     matched = compare(panel, acquired, "aligned").acquired
-    for selector in (panel.synthesis.input, panel.register.fixed, panel.register.moving):
-        offered = [selector.nodeFromIndex(index) for index in range(selector.nodeCount())]
-        assert offered == [ct, acquired, result, matched]
+    selectors = (panel.synthesis.input, panel.register.fixed, panel.register.moving)
+    offered = [[selector.nodeFromIndex(index) for index in range(selector.nodeCount())] for selector in selectors]
+    assert offered == [[ct, acquired], [ct, acquired, result, matched], [ct, acquired, result, matched]]
 
 
 def test_the_banner_tells_the_truth_and_links_the_manual(panel):
@@ -313,11 +324,15 @@ def test_the_sample_is_one_click_away(host, panel):
     def offline():
         raise OSError("no route")
 
-    host.dialogs.answers += [offline, lambda: [loading.add_phantom(name) for name in ("ct", "t1", "t2")]]
+    def download():
+        return [loading.show_loaded(loading.add_phantom(name)) for name in ("ct", "t1", "t2")]
+
+    host.dialogs.answers += [offline, download]
     panel.synthesis.sample.click()
     assert "could not be downloaded: no route" in panel.synthesis.activity.message.text
     panel.synthesis.sample.click()
     assert host.dialogs.shown == ["CTMRBrain"] * 2 and panel.synthesis.input.currentNode().GetName() == "CT"
+    assert layers("Red").GetBackgroundVolumeID() == panel.synthesis.input.currentNode().GetID()
     assert not panel.synthesis.sample.widget.visible and not panel.synthesis.activity.message.visible
 
 

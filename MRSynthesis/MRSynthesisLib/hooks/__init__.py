@@ -2,7 +2,7 @@
 
 import functools
 
-from MRSynthesisLib.hooks import dicom_exporter, menus
+from MRSynthesisLib.hooks import dicom_exporter, header_marks, menus
 from MRSynthesisLib.scene import observers
 
 
@@ -13,3 +13,4 @@ def install() -> None:
     menus.add_layouts()
     menus.add_to_data_module()
     dicom_exporter.register()
+    header_marks.mark_what_is_loaded()

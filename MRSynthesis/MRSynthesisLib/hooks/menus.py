@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 
 from MRSynthesisLib import MODULE_FOLDER
 from MRSynthesisLib.logic import MRSynthesisLogic
-from MRSynthesisLib.scene import layouts, results, tags
+from MRSynthesisLib.scene import layouts, results, scans, tags
 from MRSynthesisLib.scene.placement import has_image
 from MRSynthesisLib.work.showing import is_compared
 
@@ -20,11 +20,12 @@ def add_layouts() -> None:
     window = slicer.util.mainWindow()
     if not (bar := window and window.findChild("QToolBar", "ViewToolBar")):
         return
-    menu = bar.widgetForAction(bar.actions()[0]).menu()
+    # A submenu: Slicer takes an entry without data for layout 0, and would put its text on the toolbar.
+    menu = bar.widgetForAction(bar.actions()[0]).menu().addMenu(_("MR Synthesis"))
     names = {
-        layouts.PAIR: _("MR Synthesis: side by side"),
-        layouts.SQUARE: _("MR Synthesis: all contrasts"),
-        layouts.COMPARISON: _("MR Synthesis: comparison"),
+        layouts.PAIR: _("Side by side"),
+        layouts.SQUARE: _("All contrasts"),
+        layouts.COMPARISON: _("Comparison"),
     }
     for layout, name in names.items():
         menu.addAction(name).connect("triggered()", _opener(layout))
@@ -70,8 +71,7 @@ class DataModuleMenu:
     def showContextMenuActionsForItem(self, item: int) -> None:
         self._item = item
         node = self._volume()
-        is_scan = node and node.GetClassName() == "vtkMRMLScalarVolumeNode" and has_image(node)
-        self._action.visible = bool(is_scan and not tags.provenance(node))
+        self._action.visible = scans.is_scan(node) and has_image(node) and not tags.provenance(node)
 
     def _volume(self) -> slicer.vtkMRMLNode:
         return slicer.mrmlScene.GetSubjectHierarchyNode().GetItemDataNode(self._item) if self._item else None

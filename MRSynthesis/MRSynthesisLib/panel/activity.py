@@ -1,20 +1,27 @@
 """A section's progress bar, Cancel button and last message."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import qt
+import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.core.errors import MRSynthError, describe
+from mrsynth.core.errors import describe, is_refusal
+from mrsynth.core.notices import FailedCheck
 from mrsynth.models.description import ModelInfo
-from mrsynth.worker.messages import FailedCheck
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.logic import MRSynthesisLogic
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.memory import Memory
+from MRSynthesisLib.scene import tags
 from MRSynthesisLib.steps import Cancelled
+
+Codes = tuple[str, ...]
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -25,6 +32,7 @@ class Shared:
     memory: Memory
     refresh: Callable[[], None]
     list_models: Callable[[], None]
+    reveal: Callable[[qt.QWidget], None]  # scroll until a control is in sight
     models: dict[str, ModelInfo] = field(default_factory=dict)
     entered: bool = False  # the module is in view
     busy: str = ""  # while a job of the panel runs, the reason to give for a disabled button
@@ -37,6 +45,7 @@ class Activity:
         self._shared = shared
         self._choices: tuple[object, ...] | None = None  # what the message is about
         self._retry: Callable[[], object] = lambda: None
+        self._allowed: Codes = ()  # the failed checks that the user has read
         self.bar = qt.QProgressBar()
         self.cancel = controls.Button(_("Cancel"), _("Stop the work. Nothing is kept."), self._cancel)
         self.message = controls.label()
@@ -46,10 +55,11 @@ class Activity:
             form.addRow(widget)
             widget.hide()
 
-    def run(self, start: Callable[[bool], Job], finish: Callable[[Any], str | None]) -> None:
-        """`start` is told whether to force. `finish` takes the job's result, and may return what to tell the user."""
-        self._retry = lambda: self._run(start, finish, force=True)
-        self._run(start, finish, force=False)
+    def run(self, start: Callable[[Codes], Job], finish: Callable[[Any], str | None]) -> None:
+        """`start` is told which checks to pass. `finish` takes the job's result, and may return a message."""
+        self._allowed = ()
+        self._retry = lambda: self._run(start, finish)
+        self._retry()
 
     def concerns(self, *choices: object) -> None:
         """Name what the section's controls now hold. The last message is withdrawn when that changes."""
@@ -69,14 +79,19 @@ class Activity:
         self.message.styleSheet = style
         controls.say(self.message, text)
         self.anyway.widget.hide()
+        if text:
+            self._shared.reveal(self.message)
 
     def fail(self, error: Exception) -> None:
         forcible = isinstance(error, FailedCheck)
         style = "" if isinstance(error, Cancelled) else controls.CAUTION if forcible else controls.FAILURE
         self.tell(describe(error), style)
-        self.anyway.widget.visible = forcible
+        if isinstance(error, FailedCheck):  # another check may still fail, and then asks again
+            self._allowed += error.codes
+            self.anyway.widget.show()
+            self._shared.reveal(self.anyway.widget)
 
-    def _run(self, start: Callable[[bool], Job], finish: Callable[[Any], str | None], force: bool) -> None:
+    def _run(self, start: Callable[[Codes], Job], finish: Callable[[Any], str | None]) -> None:
         if self._shared.busy:
             return
         self.job = None
@@ -84,8 +99,10 @@ class Activity:
         self._set_busy(True)  # already now: installing keeps the event loop turning
         try:
             self._shared.logic.install_packages()
-            self.job = job = start(force)
-        except (MRSynthError, OSError) as error:
+            self.job = job = start(self._allowed)
+        except Exception as error:
+            if not is_refusal(error):
+                log.exception("MRSynthesis could not start the work")
             self.fail(error)
             return
         finally:
@@ -101,12 +118,19 @@ class Activity:
                 if job.error:
                     self.fail(job.error)
                 else:
-                    text = "\n".join(filter(None, dict.fromkeys([finish(job.wait()), *job.notices])))
-                    self.tell(text, controls.CAUTION if job.has_warning else "")
+                    self._report(job, finish)
             finally:
                 if not isinstance(job.error, FailedCheck):  # an offer to force holds only for what was checked
                     self._choices = None
                 self._set_busy(False)
+
+    def _report(self, job: Job, finish: Callable[[Any], str | None]) -> None:
+        """Warnings come first. Those of a synthetic volume stand at the top of the panel already."""
+        result = job.wait()
+        text, pinned = finish(result), tags.warnings(result) if isinstance(result, slicer.vtkMRMLNode) else ()
+        warnings = [warning for warning in (*getattr(result, "warnings", ()), *job.warnings) if warning not in pinned]
+        lines = [*controls.warning_lines(warnings), text]
+        self.tell("\n".join(filter(None, lines)), controls.CAUTION if warnings else "")
 
     def _set_busy(self, busy: bool) -> None:
         self._shared.busy = _("Wait for the work that is running, or cancel it.") if busy else ""

@@ -9,11 +9,11 @@ from slicer.i18n import tr as _
 from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls, dialogs
-from MRSynthesisLib.panel.activity import Activity, Shared
+from MRSynthesisLib.panel.activity import Activity, Codes, Shared
 from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.scene import layouts, tags, views
 from MRSynthesisLib.work.comparison import Comparison, reverse_model
-from MRSynthesisLib.work.showing import ACQUIRED_VIEW, SOURCE_VIEW, is_compared
+from MRSynthesisLib.work.showing import ACQUIRED_VIEW, ALL_MEASURES, SOURCE_VIEW, is_compared
 
 GIVEN = "given"
 
@@ -63,9 +63,11 @@ class CompareSection:
         )
         self.difference = controls.choice(tip, {"signed": _("Signed"), "absolute": _("Absolute")})
         self._shared.memory.choice("Difference", self.difference)
-        self.difference.connect("currentIndexChanged(int)", self._on_difference_chosen)
+        self.difference.connect("currentIndexChanged(int)", self._on_view_chosen)
         self.show = controls.Button(_("Show"), _("Open the views of the last comparison."), self._show)
-        self._difference_row = controls.row(self.difference, self.show.widget)
+        self.all_measures = controls.check_box(_("All measures"), _("List more than MAE, PSNR and SSIM in the table."))
+        self._shared.memory.check(ALL_MEASURES, self.all_measures).connect("clicked()", self._on_view_chosen)
+        self._difference_row = controls.row(self.difference, self.all_measures, self.show.widget)
         form.addRow(_("Difference:"), self._difference_row)
         self.fade = qt.QSlider(qt.Qt.Horizontal)
         self.fade.maximum = 100
@@ -118,12 +120,12 @@ class CompareSection:
                 saved = _("The report is in {path}").format(path=path)
                 confirmed = path.exists()  # by the dialog
                 self.activity.run(
-                    lambda force: self._compare(force, path, confirmed), lambda found: f"{_summary(found)}\n{saved}"
+                    lambda allow: self._compare(allow, path, confirmed), lambda found: f"{_summary(found)}\n{saved}"
                 )
         except MRSynthError as error:
             self.activity.fail(error)
 
-    def _compare(self, force: bool, report: Path | None = None, overwrite: bool = False) -> Job:
+    def _compare(self, allow: Codes, report: Path | None = None, overwrite: bool = False) -> Job:
         return self._shared.logic.compare(
             self._result.currentNode(),
             self.acquired.currentNode(),
@@ -133,14 +135,14 @@ class CompareSection:
             absolute=self.difference.currentData == "absolute",
             report=report,
             overwrite=overwrite,
-            force=force,
+            allow=allow,
         )
 
-    def _check_cycle(self, _force: bool) -> Job:
+    def _check_cycle(self, _allow: Codes) -> Job:
         absolute, device = self.difference.currentData == "absolute", self._advanced.device.currentData
         return self._shared.logic.check_cycle(self._result.currentNode(), device=device, absolute=absolute)
 
-    def _on_difference_chosen(self) -> None:
+    def _on_view_chosen(self) -> None:
         if self._compared() and not self._shared.memory.paused:
             self._show()
 
@@ -156,4 +158,4 @@ def _summary(found: Comparison) -> str:
     figures = _("Over the head: MAE {mae:.1f} {unit}, PSNR {psnr:.1f} dB, SSIM {ssim:.2f}.")
     known = {name: float("nan") if value is None else value for name, value in found.head.items()}
     method = _("Alignment: {alignment}. Scale: {scale}.").format(alignment=found.alignment, scale=found.scale)
-    return "\n".join([figures.format(**known, unit=found.unit), method, *found.warnings])
+    return "\n".join([figures.format(**known, unit=found.unit), method])

@@ -1,20 +1,24 @@
 """The kinds of control that the sections are made of. Each has a tooltip."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import ctk
 import qt
 import slicer
 
 SCALAR_VOLUME = "vtkMRMLScalarVolumeNode"
-# Translucent, so that they suit Slicer's light and dark styles alike.
-CAUTION = "QLabel { background: rgba(255, 170, 0, 50); border-left: 3px solid rgb(230, 150, 0); padding: 4px; }"
-FAILURE = "QLabel { background: rgba(255, 60, 60, 45); border-left: 3px solid rgb(220, 60, 60); padding: 4px; }"
+# Each names both of its colours: a widget with a style sheet keeps the old palette when the theme changes.
+_BOX = "QLabel {{ color: black; background: {}; border-left: 5px solid {}; padding: 4px; }}"
+NOTE = _BOX.format("#e4eaf1", "#6b7f96")
+CAUTION = _BOX.format("#ffd966", "#d97b00")
+FAILURE = _BOX.format("#ffd0cc", "#d13b30")
+LINK = "color: #0645ad"
 
 
 def section(layout: qt.QLayout, title: str, collapsed: bool) -> tuple[ctk.ctkCollapsibleButton, qt.QFormLayout]:
     box = ctk.ctkCollapsibleButton()
     box.text = title
+    box.setSizePolicy(qt.QSizePolicy.Preferred, qt.QSizePolicy.Preferred)  # it may be narrower than it would like
     form = qt.QFormLayout(box)
     box.collapsed = collapsed
     layout.addWidget(box)
@@ -48,6 +52,7 @@ def show_row(form: qt.QFormLayout, field: qt.QWidget, visible: bool) -> None:
 def label(text: str = "", style: str = "") -> qt.QLabel:
     """Plain text that wraps: names and messages are never taken for markup."""
     widget = qt.QLabel()
+    widget.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)  # or a long text would widen the panel
     widget.textFormat, widget.wordWrap = qt.Qt.PlainText, True
     widget.textInteractionFlags = qt.Qt.TextSelectableByMouse
     widget.styleSheet = style
@@ -64,6 +69,10 @@ def say(widget: qt.QLabel, text: str) -> None:
         widget.show()
 
 
+def warning_lines(warnings: Iterable[str]) -> list[str]:
+    return [f"⚠ {warning}" for warning in dict.fromkeys(warnings)]
+
+
 class Button:
     """A push button that, while it is disabled, says why in its tooltip."""
 
@@ -76,6 +85,11 @@ class Button:
         """Disable for the first of the reasons that is not empty or false; enable if there is none."""
         reason = next(filter(None, reasons), None)
         self.widget.enabled, self.widget.toolTip = not reason, str(reason or self._tip)
+
+    def emphasise(self) -> None:
+        font = self.widget.font
+        font.setBold(True)
+        self.widget.font, self.widget.minimumHeight = font, round(1.3 * self.widget.sizeHint.height())
 
     def click(self) -> None:
         self.widget.click()

@@ -46,6 +46,12 @@ class Memory:
         self.paused = False
         self._changed()
 
+    def quietly(self, change: Callable[[], object]) -> None:
+        """Change a control while the scene is in no state to be looked at."""
+        paused, self.paused = self.paused, True
+        change()
+        self.paused = paused
+
     def _keep(self, control: qt.QWidget, signal: str, restore: Callable[[], None]) -> qt.QWidget:
         self._restorers.append(restore)
         if not self.paused:  # a control that is added later

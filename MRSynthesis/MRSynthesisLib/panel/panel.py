@@ -21,29 +21,33 @@ from MRSynthesisLib.panel.compare_section import CompareSection
 from MRSynthesisLib.panel.memory import Memory
 from MRSynthesisLib.panel.register_section import RegisterSection
 from MRSynthesisLib.panel.result_section import ResultSection
+from MRSynthesisLib.panel.scroller import Scroller
 from MRSynthesisLib.panel.study_section import StudySection
 from MRSynthesisLib.panel.synthesis_section import SynthesisSection
+from MRSynthesisLib.scene.observers import FIRST
 
 GLANCE_MS = 1000
 
 
 class Panel(slicer.util.VTKObservationMixin):
-    def __init__(self, logic: MRSynthesisLogic, layout: qt.QLayout) -> None:
+    def __init__(self, logic: MRSynthesisLogic, outer: qt.QLayout) -> None:
         super().__init__()
-        self._shared = shared = Shared(logic, Memory(logic.settings, self.refresh), self.refresh, self.list_models)
         self._models_changed_at = 0
         self._lacks_packages = True
-        self.notice = controls.label(style=controls.CAUTION)
+        self.notice = controls.label(style=controls.NOTE)
         self.notice.textFormat, self.notice.openExternalLinks = qt.Qt.RichText, True
         self.notice.textInteractionFlags = qt.Qt.TextBrowserInteraction
-        self.notice.text = f"{html.escape(CAUTION)} {manual_link()}"
-        self.problem = controls.label(style=controls.FAILURE)
-        layout.addWidget(self.notice)
-        layout.addWidget(self.problem)
+        self.notice.text = f"{html.escape(CAUTION)} {manual_link(controls.LINK)}"
+        self.problem, warnings = controls.label(style=controls.FAILURE), controls.label(style=controls.CAUTION)
+        for label in (self.notice, self.problem, warnings):  # these never scroll out of sight
+            outer.addWidget(label)
         self.notice.show()
+        self._scroller = Scroller(outer)
+        layout, memory = self._scroller.layout, Memory(logic.settings, self.refresh)
+        self._shared = shared = Shared(logic, memory, self.refresh, self.list_models, self._scroller.refresh)
         self.advanced = AdvancedSection(shared)
         self.synthesis = SynthesisSection(shared, layout, self.advanced, self._select_result)
-        self.result = ResultSection(shared, layout)
+        self.result = ResultSection(shared, layout, warnings)
         self.compare = CompareSection(shared, layout, self.result.selector, self.advanced)
         self.register = RegisterSection(shared, layout, self.advanced)
         self.study = StudySection(shared, layout, self.advanced)
@@ -62,8 +66,13 @@ class Panel(slicer.util.VTKObservationMixin):
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartBatchProcessEvent, self._on_batch_start)
         self.addObserver(scene, scene.EndCloseEvent, self._on_scene_closed)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self.synthesis.scan.on_removing, priority=FIRST)
         for event in (scene.EndBatchProcessEvent, scene.NodeAddedEvent, scene.NodeRemovedEvent):
             self.addObserver(scene, event, self._on_scene_changed)
+        if manager := slicer.app.layoutManager():
+            self.addObserver(
+                manager.layoutLogic().GetLayoutNode(), vtk.vtkCommand.ModifiedEvent, self._on_scene_changed
+            )
 
     def enter(self) -> None:
         self._shared.entered = True
@@ -87,6 +96,7 @@ class Panel(slicer.util.VTKObservationMixin):
             controls.say(self.problem, self._problem())
             for section in self._sections:
                 section.refresh()
+            self._scroller.refresh()
 
     def list_models(self) -> None:
         self._shared.models = {model.name: model for model in self._shared.logic.models()}

@@ -5,7 +5,7 @@ from slicer.i18n import tr as _
 
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls
-from MRSynthesisLib.panel.activity import Activity, Shared
+from MRSynthesisLib.panel.activity import Activity, Codes, Shared
 from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.scene import tags
 from MRSynthesisLib.work.registration import Registration
@@ -37,12 +37,12 @@ class RegisterSection:
         self.button.disable_for(self._shared.busy, unready and _("Choose two different volumes."))
         self.activity.concerns(fixed, moving)
 
-    def _start(self, force: bool) -> Job:
+    def _start(self, allow: Codes) -> Job:
         fixed, moving = self.fixed.currentNode(), self.moving.currentNode()
         kind, brain = self.kind.currentData, self._advanced.brain.checked
-        return self._shared.logic.register(fixed, moving, kind, brain=brain, force=force)
+        return self._shared.logic.register(fixed, moving, kind, brain=brain, allow=allow)
 
 
 def _finished(found: Registration) -> str:
     text = _("Made the volume “{volume}” and the transform “{transform}”. The left view blends the two scans.")
-    return "\n".join([text.format(volume=found.volume.GetName(), transform=found.transform.GetName()), *found.warnings])
+    return text.format(volume=found.volume.GetName(), transform=found.transform.GetName())

@@ -21,15 +21,14 @@ ALL = "all"  # among the contrasts, whose labels are in capitals
 class ResultSection:
     """It stays out of view until there is a result, or a layout to leave."""
 
-    def __init__(self, shared: Shared, layout: qt.QLayout) -> None:
-        self._shared = shared
+    def __init__(self, shared: Shared, layout: qt.QLayout, warnings: qt.QLabel) -> None:
+        """The label for the `warnings` stands at the top of the panel."""
+        self._shared, self.warnings = shared, warnings
         self.box, form = controls.section(layout, _("Result"), collapsed=False)
         tip = _("The synthetic volume to show, export or compare.")
         self.selector = controls.node_selector(tip, controls.SCALAR_VOLUME, attribute=(tags.KIND, "image"))
         self.selector.connect("nodeActivated(vtkMRMLNode*)", self._on_result_picked)
         form.addRow(_("Synthetic:"), shared.memory.node("Result", self.selector))
-        self.warnings = controls.label(style=controls.CAUTION)
-        form.addRow(self.warnings)
         self._build_views(form)
         self._build_exports(form)
         self.activity = Activity(shared, form)
@@ -60,8 +59,7 @@ class ResultSection:
     def refresh(self) -> None:
         result = self.selector.currentNode()
         self.box.visible = bool(result) or layouts.is_ours()
-        made = tags.provenance(result)
-        controls.say(self.warnings, "\n".join(made.warnings) if made else "")
+        controls.say(self.warnings, _warnings_of([result, *showing.results_in_view().values()]))
         none = not result and _("Synthesize a volume first.")
         for button in (self.show, *self._exports):
             button.disable_for(self._shared.busy, none)
@@ -85,7 +83,10 @@ class ResultSection:
         self.contrast.visible, self.contrast.enabled = len(made) > 1, not self._shared.busy
 
     def _on_result_picked(self) -> None:
-        if layouts.is_ours() and self.selector.currentNode():
+        """Slicer sends this for `setCurrentNode` too: with a new result, and when a scene is opened."""
+        result = self.selector.currentNode()
+        is_out_of_view = result and result not in showing.results_in_view().values()
+        if layouts.is_ours() and is_out_of_view and not self._shared.memory.paused:
             self._show()
 
     def _on_contrast_picked(self) -> None:
@@ -127,7 +128,16 @@ class ResultSection:
         self._export(lambda: self._shared.logic.export_to_database(self.selector.currentNode()), _added)
 
     def _export(self, start: Callable[[], Job], finish: Callable[[Export], str]) -> None:
-        self.activity.run(lambda _force: start(), finish)
+        self.activity.run(lambda _allow: start(), finish)
+
+
+def _warnings_of(volumes: list[slicer.vtkMRMLScalarVolumeNode | None]) -> str:
+    """Each warning once, under the name of the first volume that has it."""
+    lines: list[str] = []
+    for volume in filter(None, volumes):
+        if new := [line for line in controls.warning_lines(tags.warnings(volume)) if line not in lines]:
+            lines += [f"{volume.GetName()}:", *new]
+    return "\n".join(lines)
 
 
 def _exported(export: Export) -> str:

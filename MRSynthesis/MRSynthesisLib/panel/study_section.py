@@ -6,6 +6,7 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from mrsynth.evaluation.study import key_path
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.activity import Activity, Shared
 from MRSynthesisLib.panel.advanced_section import AdvancedSection
@@ -77,11 +78,16 @@ class StudySection:
         datasets = [_ask_folder(_("The dataset: a folder of subjects"))] if self.cases.currentData == DATASET else []
         if all(datasets) and (folder := _ask_folder(_("An empty folder for the study"))):
             options = {"seed": self.seed.value, "detections": self.detections.value, "ratings": self.ratings.value}
-            models, device = self._chosen_models(), self._advanced.device.currentData
+            models = [self._shared.models[name] for name in self._chosen_models()]
+            device = self._advanced.device.currentData
             self.activity.run(
-                lambda _force: self._shared.logic.prepare_study(folder, datasets, models, device=device, **options),
-                lambda made: self.trials.begin(made, self.reader.text),
+                lambda _allow: self._shared.logic.prepare_study(folder, datasets, models, device=device, **options),
+                self._begin,
             )
+
+    def _begin(self, folder: Path) -> str:
+        self.trials.begin(folder, self.reader.text)
+        return _("Give readers the folder alone. The answers are in {key}.").format(key=key_path(folder))
 
     def _open(self) -> None:
         if folder := _ask_folder(_("The study's folder")):

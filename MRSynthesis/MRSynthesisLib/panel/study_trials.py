@@ -32,25 +32,29 @@ class Trials:
         self.synthetic = controls.Button(_("Synthetic"), tip, lambda: self._answer(SYNTHETIC))
         self._detection = controls.row(self.acquired.widget, self.synthetic.widget, even=True)
         form.addRow(self._detection)
-        self._rating, rating_form = controls.subform(form)
+        self._rating = qt.QWidget()
+        self.scores = self._add_scores(qt.QGridLayout(self._rating))
+        form.addRow(self._rating)
         self.next = controls.Button(_("Save and go on"), tip, self._rate)
-        self.scores = self._add_scores(rating_form)
-        rating_form.addRow(self.next.widget)
         self.pause = controls.Button(_("Pause"), _("Leave the study. Open it again to resume."), self.close)
-        form.addRow(self.pause.widget)
+        form.addRow(controls.row(self.next.widget, self.pause.widget, even=True))
         self._widget.hide()
 
-    def _add_scores(self, form: qt.QFormLayout) -> dict[str, qt.QComboBox]:
+    def _add_scores(self, grid: qt.QGridLayout) -> dict[str, qt.QComboBox]:
+        """In two columns, so that a whole trial fits a small screen."""
         titles = (
             *(_("Hippocampus:"), _("Caudate:"), _("Grey matter:"), _("White matter:"), _("Ventricle:")),
             *(_("Corpus callosum:"), _("Falx cerebri:"), _("Overall:")),
         )
-        options = {"": _("Not rated"), **{str(score): str(score) for score in range(1, 11)}}
+        options = {"": "-", **{str(score): str(score) for score in range(1, 11)}}
         tip = _("From 1, nothing alike, to 10, identical. Leave out what the slice does not show.")
         scores = {structure: controls.choice(tip, options) for structure in STRUCTURES}
-        for title, box in zip(titles, scores.values(), strict=True):
+        grid.setContentsMargins(0, 0, 0, 0)
+        for index, (title, box) in enumerate(zip(titles, scores.values(), strict=True)):
             box.connect("currentIndexChanged(int)", self._shared.refresh)
-            form.addRow(title, box)
+            column, row = divmod(index, len(titles) // 2)
+            grid.addWidget(qt.QLabel(title), row, 2 * column)
+            grid.addWidget(box, row, 2 * column + 1)
         return scores
 
     def begin(self, folder: Path, reader: str) -> None:
@@ -82,6 +86,7 @@ class Trials:
     def _answer(self, answer: str | dict[str, int]) -> None:
         study, trial = self.study, self.trial
         if study is not None and trial:
+            self._tell("")
             self._step(lambda: study.answer(trial, answer))
 
     def _step(self, first: Callable[[], object]) -> None:
@@ -105,16 +110,20 @@ class Trials:
         if self.study is None:
             return
         blind = trial.kind == DETECTION
-        self._detection.visible, self._rating.visible = blind, not blind
+        self._detection.visible, self._rating.visible, self.next.widget.visible = blind, not blind, not blind
         for box in self.scores.values():
             box.currentIndex = 0
         question = _("Is the right image acquired or synthetic?") if blind else _("How alike are the two on the right?")
         place = _("Trial {number} of {count}.").format(number=trial.number, count=len(self.study))
         controls.say(self.question, f"{place} {question}")
         self.trial = trial
+        self._shared.reveal(self._widget)
         self._shared.refresh()
 
     def _summarise(self, study: Study) -> None:
+        if not study.has_key:
+            self._tell(_("Thank you: the study is complete. Whoever has its key opens the folder for the summary."))
+            return
         header, rows = study.summary()
         table = tables.add_table(_("Reader study summary"), header, rows)
         write_csv(study.folder / SUMMARY_FILE, header, rows)

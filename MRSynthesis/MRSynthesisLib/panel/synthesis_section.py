@@ -12,9 +12,10 @@ from mrsynth.models.catalogue import DEFAULT_MODEL, SUFFIX
 from mrsynth.models.description import ModelInfo
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls
-from MRSynthesisLib.panel.activity import Activity, Shared
+from MRSynthesisLib.panel.activity import Activity, Codes, Shared
 from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.panel.further_inputs import FurtherInputs
+from MRSynthesisLib.panel.input_selector import InputSelector
 from MRSynthesisLib.scene import results, tags
 from MRSynthesisLib.scene.placement import has_image
 
@@ -42,8 +43,8 @@ class SynthesisSection:
         controls.section(layout, _("Model card"), collapsed=True)[1].addRow(self.card)
 
     def _build_input(self, form: qt.QFormLayout) -> None:
-        tip = _("The acquired head scan to start from: a CT, a T1 or a T2.")
-        self.input = self._shared.memory.node("Input", controls.node_selector(tip, controls.SCALAR_VOLUME))
+        self.scan = InputSelector(self._shared)
+        self.input = self.scan.widget
         self.load = controls.Button(_("Load…"), _("Load a volume from a file."), slicer.util.openAddDataDialog)
         tip = _("Open the DICOM module, to import a series and load it.")
         self.dicom = controls.Button(_("DICOM…"), tip, lambda: slicer.util.selectModule("DICOM"))
@@ -59,7 +60,7 @@ class SynthesisSection:
         self.add = controls.Button(_("Add…"), _("Add a model file, such as a colleague's, to the list."), self._add)
         form.addRow(_("Model:"), controls.row(self.model, self.add.widget))
         self.summary = controls.label()
-        form.addRow("", self.summary)
+        form.addRow(self.summary)
         self.further = FurtherInputs(self._shared.memory, form)
         tip = _("A new volume, or an earlier result to replace. Acquired scans are never overwritten.")
         self.output = controls.node_selector(
@@ -68,7 +69,7 @@ class SynthesisSection:
         form.addRow(_("Output:"), self._shared.memory.node("Output", self.output))
         tip = _("Make the synthetic volume and show it beside the input.")
         self.button = controls.Button(_("Synthesize MR"), tip, self._synthesize)
-        self.button.widget.styleSheet = "QPushButton { font-weight: bold; padding: 6px; }"
+        self.button.emphasise()
         form.addRow(self.button.widget)
         self.activity = Activity(self._shared, form, _("Synthesize anyway"))
 
@@ -89,19 +90,18 @@ class SynthesisSection:
 
     def start_from(self, source: slicer.vtkMRMLScalarVolumeNode) -> None:
         """Choose `source` and click the button, for a new volume."""
-        self.input.setCurrentNode(source)
+        self.scan.choose(source)
         self.output.setCurrentNode(None)
         self._shared.refresh()
         self.button.click()
 
     def refresh(self) -> None:
-        controls.hide_nodes(self.input, tags.is_map)
+        self.scan.refresh()
         source, model = self.input.currentNode(), self._model()
-        if self.output.currentNode() is source or self._wants_all():
-            self.output.setCurrentNode(None)  # first, or the selector would move on to another result
-        controls.hide_nodes(self.output, lambda node: node is source)
+        if self._wants_all():
+            self.output.setCurrentNode(None)
         controls.show_row(self._form, self.output, bool(results.all_results()) and not self._wants_all())
-        self.sample.widget.visible = not source
+        self.sample.widget.visible = not self.input.nodeCount()
         controls.say(self.summary, model.description.card.summary if model else "")
         controls.say(self.card, _card(model) if model else "")
         self.further.refresh(model)
@@ -159,7 +159,7 @@ class SynthesisSection:
         except Exception as error:  # the downloader names no kinds
             ct, cause = None, str(error)
         if ct:
-            self.input.setCurrentNode(ct)
+            self.scan.choose(ct)
         else:
             self.activity.fail(MRSynthError(_("The sample could not be downloaded: {cause}").format(cause=cause)))
 
@@ -175,20 +175,20 @@ class SynthesisSection:
             self.activity.fail(error)
 
     def _synthesize(self) -> None:
-        def start(force: bool) -> Job:
+        def start(allow: Codes) -> Job:
             source, further = self.input.currentNode(), self.further.chosen()
             # The suggestion may still be on its way, or may have failed for want of a package.
             undecided = source is not self._chosen_for() and not further
             return self._shared.logic.synthesize(
                 source,
-                None if undecided else self._model_name(),
+                None if undecided else self._model(),
                 self.output.currentNode(),
                 further=further,
                 all_contrasts=self._wants_all(),
                 prefer=self._model_name(),
                 device=self._advanced.device.currentData,
                 expected_error=self._advanced.expected_error.checked,
-                force=force,
+                allow=allow,
             )
 
         self.activity.run(start, self._finish)

@@ -4,14 +4,19 @@ import numpy as np
 import slicer
 
 from mrsynth.core.contrasts import CT
-from mrsynth.core.windows import CT_WINDOW_HU
+from mrsynth.core.scales import CT_WINDOW_HU
 from mrsynth.volumes.provenance import Provenance
 from MRSynthesisLib.scene import tags
-from MRSynthesisLib.scene.nodes import bright_level
+from MRSynthesisLib.scene.head import SAMPLES, Head
+from MRSynthesisLib.scene.placement import Placement
 
 BRAIN_WINDOW_HU = (0, CT_WINDOW_HU)
 BONE_WINDOW_HU = (-300, 1200)  # a CT made from MR is read for bone and air: it cannot resolve the brain's few HU
-LEGEND_FONT_SIZE = 10
+MR_WHITE = 1.75  # times the brain's median: white matter on T1 is light grey, and fat is beyond white
+MR_BRIGHT_SHARE = 0.01  # of the brain may be beyond white, so that fluid on T2 sets that window
+LEGEND_PIXELS = (34, 96)  # Slicer scales the text to fill this
+LEGEND_TITLE_PIXELS = 34  # and draws the title above it
+ROUND_STEPS = (1, 2, 3, 4, 5, 6, 8, 10)
 COLOURS_ATTRIBUTE = "MRSynthesis.Colours"
 # Evenly spaced RGB stops. Zero is black, like the background of the views beside it.
 COLOURS = {
@@ -33,8 +38,19 @@ def window_of(node: slicer.vtkMRMLScalarVolumeNode) -> tuple[float, float]:
 
 
 def show_as_image(node: slicer.vtkMRMLScalarVolumeNode, made: Provenance | None) -> None:
-    """A synthetic CT in Hounsfield units gets the bone window. Any other image is shown from 0 to its brightest."""
-    set_window(node, *(BONE_WINDOW_HU if made and made.unit == CT.unit else (0, bright_level(node, 0.995))))
+    """A synthetic CT in Hounsfield units gets the bone window. Any other image gets one that suits its brain."""
+    if made and made.unit == CT.unit:
+        set_window(node, *BONE_WINDOW_HU)
+        return
+    brain, low = Head.of(node).interior(), min(0.0, float(np.nanmin(Placement.of(node).thinned(SAMPLES).voxels)))
+    median, bright = np.quantile(brain, [0.5, 1 - MR_BRIGHT_SHARE])
+    set_window(node, low, max(low + MR_WHITE * (median - low), bright, low + 1e-6))
+
+
+def round_up(value: float) -> float:
+    """To a number whose half is round too, for a legend's ticks."""
+    power = 10 ** np.floor(np.log10(value))
+    return float(power * next(step for step in ROUND_STEPS if step * power >= value))
 
 
 def show_as_map(node: slicer.vtkMRMLScalarVolumeNode, title: str, unit: str, top: float, signed: bool = False) -> None:
@@ -46,10 +62,16 @@ def show_as_map(node: slicer.vtkMRMLScalarVolumeNode, title: str, unit: str, top
     legend.SetLabelFormat("%.0f")
     for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
         text.SetFontFamilyToArial()
-        text.SetFontSize(LEGEND_FONT_SIZE)
-    legend.SetSize(0.1, 0.4)
-    legend.SetPosition(0.98, 0.78)  # near an empty corner of the slice, with room for two lines of title
+    legend.SetNumberOfLabels(3)
     legend.SetVisibility(True)
+
+
+def fit_legend(node: slicer.vtkMRMLVolumeNode, view: slicer.vtkMRMLSliceNode) -> None:
+    """Into the top right corner of the view, which a head leaves free. Slicer gives sizes as shares of the view."""
+    if tags.is_map(node) and (legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(node)):
+        width, height = np.minimum(np.divide(LEGEND_PIXELS, view.GetDimensions()[:2]), 0.4)
+        legend.SetSize(width, height)
+        legend.SetPosition(0.98, max(0, 1 - LEGEND_TITLE_PIXELS / (view.GetDimensions()[1] * (1 - height))))
 
 
 def share_window(changed: slicer.vtkMRMLScalarVolumeDisplayNode, _event: str) -> None:

@@ -35,10 +35,11 @@ _FIGURES = _box("vertical", _figure("Table", TABLE_VIEW, "T"), _figure("Plot", P
 DESCRIPTIONS = {
     PAIR: _box("horizontal", _slice(0), _slice(1)),
     TRIPLE: _box("horizontal", _slice(0), _slice(1), _slice(2)),
-    COMPARISON: _box("horizontal", _SQUARE, _FIGURES, sizes=(640, 360)),
+    COMPARISON: _box("horizontal", _SQUARE, _FIGURES, sizes=(680, 320)),
     SQUARE: _SQUARE,
 }
 BY_VIEW_COUNT = {2: PAIR, 3: TRIPLE, 4: SQUARE}
+BROWSER = slicer.vtkMRMLLayoutNode.SlicerLayoutDicomBrowserView  # the DICOM module's, which is nobody's layout
 
 _users_layout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView  # the last one that was not the module's
 
@@ -72,7 +73,7 @@ def switch_to(layout: int) -> None:
 
 def remember() -> None:
     global _users_layout
-    if (layout := current()) not in (None, slicer.vtkMRMLLayoutNode.SlicerLayoutNone, *DESCRIPTIONS):
+    if (layout := current()) not in (None, slicer.vtkMRMLLayoutNode.SlicerLayoutNone, BROWSER, *DESCRIPTIONS):
         _users_layout = layout
 
 

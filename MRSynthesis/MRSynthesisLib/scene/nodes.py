@@ -73,12 +73,16 @@ def remove_attached(node: slicer.vtkMRMLNode, roles: tuple[str, ...]) -> None:
         # A copy of a result keeps its references, but does not own what they point to.
         if attached and attached.GetNodeReference(tags.OWNER) is node:
             remove_attached(attached, tags.ALL_ROLES)
-            count = attached.GetNumberOfNodeReferences("display")
-            displays = [attached.GetNthNodeReference("display", at) for at in range(count)]
-            # The volume goes first: a view that lost only its display node would make another, from a histogram.
-            for removed in (attached, *displays):  # Slicer would leave a legend
-                if removed and removed.GetScene():
-                    slicer.mrmlScene.RemoveNode(removed)
+            remove(attached)
+
+
+def remove(node: slicer.vtkMRMLNode) -> None:
+    """With its display nodes, of which Slicer would leave a legend. One that is gone already is passed over."""
+    displays = [node.GetNthNodeReference("display", at) for at in range(node.GetNumberOfNodeReferences("display"))]
+    # The volume goes first: a view that lost only its display node would make another, from a histogram.
+    for removed in (node, *displays):
+        if removed and slicer.mrmlScene.IsNodePresent(removed):
+            slicer.mrmlScene.RemoveNode(removed)
 
 
 def images_of(node: slicer.vtkMRMLNode | None) -> list[vtk.vtkImageData]:

@@ -5,13 +5,17 @@ A scene stores titles and layers, but neither observers nor the flags that are s
 
 import functools
 
+import qt
 import slicer
 import vtk
 
-from MRSynthesisLib.scene import display, layouts, tags, titles, views
+from MRSynthesisLib.scene import display, layouts, nodes, tags, titles, views
 
 FIRST = 1.0  # an observer's priority: before Slicer's widgets and its logic for linked views
 LAST = -1.0
+
+_active_id: str | None = None  # the volume that Slicer last showed in all views
+_loaded_in_browser = False
 
 
 @functools.cache
@@ -23,6 +27,7 @@ def start() -> None:
         _observe(scene, "", node)
     scene.AddObserver(scene.NodeAddedEvent, _observe)
     scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _take_out_of_views, FIRST)
+    scene.AddObserver(scene.NodeAboutToBeRemovedEvent, _remove_expected_error, FIRST)
     scene.AddObserver(scene.EndBatchProcessEvent, _on_layout_changed, LAST)
     scene.AddObserver(scene.StartCloseEvent, _on_scene_closing, FIRST)
     if manager := slicer.app.layoutManager():
@@ -40,8 +45,11 @@ def _observe(_scene: vtk.vtkObject, _event: str, node: slicer.vtkMRMLNode) -> No
         node.AddObserver(modified, display.share_window)
     elif node.IsA("vtkMRMLSliceCompositeNode") and node.GetSingletonTag() in layouts.VIEWS:
         node.AddObserver(modified, _on_layers_changed, FIRST)
+        node.SetDoPropagateVolumeSelection(False)
     elif node.IsA("vtkMRMLSliceNode") and node.GetSingletonTag() in layouts.VIEWS:
         node.AddObserver(modified, _on_slice_moved, FIRST)
+    elif node.IsA("vtkMRMLSelectionNode"):
+        node.AddObserver(modified, _on_selection_changed)
 
 
 def _retitle(*_event: object) -> None:
@@ -50,7 +58,13 @@ def _retitle(*_event: object) -> None:
 
 
 def _on_layout_changed(*_event: object) -> None:
+    global _loaded_in_browser
+    if _loaded_in_browser and layouts.current() != layouts.BROWSER:  # it returns to the layout that it found
+        _loaded_in_browser = False
+        qt.QTimer.singleShot(0, layouts.restore)
     layouts.remember()
+    for index in range(len(layouts.VIEWS)):
+        views.keep_scrolling(index)
     titles.update()
     titles.make_legible()
 
@@ -63,12 +77,27 @@ def _on_scene_closing(*_event: object) -> None:
 def _on_layers_changed(composite: slicer.vtkMRMLSliceCompositeNode, _event: str) -> None:
     """Linked views would also copy each other's volumes and opacity. Ours share only their slice and zoom."""
     composite.SetInteractionFlagsModifier(0)
-    _retitle()
+    composite.SetDoPropagateVolumeSelection(False)  # or a loaded scan would fill them all
+    if not slicer.mrmlScene.IsBatchProcessing():
+        views.keep_scrolling(layouts.VIEWS.index(composite.GetSingletonTag()))
+        titles.update()
+
+
+def _on_selection_changed(selection: slicer.vtkMRMLSelectionNode, _event: str) -> None:
+    """A volume has been loaded, or another module has made one. The user expects to see it, in their own layout."""
+    global _active_id, _loaded_in_browser
+    before, _active_id = _active_id, selection.GetActiveVolumeID()
+    volume = slicer.mrmlScene.GetNodeByID(_active_id or "")
+    if _active_id != before and volume and not slicer.mrmlScene.IsImporting():
+        _loaded_in_browser = layouts.current() == layouts.BROWSER
+        layouts.restore()
 
 
 def _on_slice_moved(view: slicer.vtkMRMLSliceNode, _event: str) -> None:
     """Let linked views follow during a drag. Slicer's own "hot link" would spread to all of the user's views."""
-    composite = views.layers(layouts.VIEWS.index(view.GetSingletonTag()))
+    composite = views.layers(index := layouts.VIEWS.index(view.GetSingletonTag()))
+    if not slicer.mrmlScene.IsBatchProcessing():
+        views.keep_scrolling(index)
     if view.GetInteractionFlags() and composite and composite.GetLinkedControl():
         view.InteractingOn()  # the slice logic turns it off when the drag ends
 
@@ -79,9 +108,9 @@ def _take_out_of_views(scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtk
     if scene.IsClosing():
         return
     if node.IsA("vtkMRMLVolumeNode"):
-        is_ours = node.GetAttribute(tags.KIND) or node.GetNodeReference(tags.OWNER)
+        may_be_synthetic = any(map(tags.is_own_volume, slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")))
         for composite in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-            if is_ours or composite.GetSingletonTag() in layouts.VIEWS:
+            if may_be_synthetic or node.GetNodeReference(tags.OWNER) or composite.GetSingletonTag() in layouts.VIEWS:
                 _take_out(composite, node.GetID())
     elif node.IsA("vtkMRMLTableNode"):
         view = scene.GetSingletonNode(layouts.TABLE_VIEW, "vtkMRMLTableViewNode")
@@ -91,6 +120,14 @@ def _take_out_of_views(scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtk
         view = scene.GetSingletonNode(layouts.PLOT_VIEW, "vtkMRMLPlotViewNode")
         if view and view.GetPlotChartNodeID() == node.GetID():
             view.SetPlotChartNodeID(None)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def _remove_expected_error(scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtkMRMLNode) -> None:
+    """With its result, but a moment later: the Data module may be going through a list that holds both."""
+    error = node.GetNodeReference(tags.EXPECTED_ERROR)
+    if error and error.GetNodeReference(tags.OWNER) is node and not scene.IsClosing():
+        qt.QTimer.singleShot(0, lambda: nodes.remove(error))
 
 
 def _take_out(composite: slicer.vtkMRMLSliceCompositeNode, volume_id: str) -> None:

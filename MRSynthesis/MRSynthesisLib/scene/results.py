@@ -25,6 +25,12 @@ def contrasts_beside(result: slicer.vtkMRMLScalarVolumeNode) -> dict[str, slicer
     return {(tags.provenance(node) or UNKNOWN).label: node for node in [*siblings, result]}
 
 
+def of_source(source: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLScalarVolumeNode]:
+    """The results that were made from `source` and still overlie it."""
+    made = (node for node in all_results() if node.GetNodeReference(tags.SOURCE) is source)
+    return [node for node in made if has_image(node) and overlying_source(node)]
+
+
 def set_source(result: slicer.vtkMRMLScalarVolumeNode, source: slicer.vtkMRMLVolumeNode, same_grid: bool) -> None:
     result.SetNodeReferenceID(tags.SOURCE, source.GetID())
     corners = None if same_grid else Placement.of(result).stored_index(Placement.of(source).corners())

@@ -37,7 +37,9 @@ def on_its_side(header: Sequence[str], rows: Sequence[Sequence[str | int]]) -> s
         [f"{cell:,}" if isinstance(cell, int) else cell for cell in column]
         for column in zip(header, *rows, strict=True)
     )
-    return new_table([_("Measure"), *names[1:]], measures)
+    table = new_table([_("Measure"), *names[1:]], measures)
+    table.SetUseFirstColumnAsRowHeader(True)
+    return table
 
 
 def add_line_plot(table: slicer.vtkMRMLTableNode, title: str) -> slicer.vtkMRMLPlotChartNode:

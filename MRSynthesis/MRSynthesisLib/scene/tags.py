@@ -20,11 +20,12 @@ ACQUIRED = "MRSynthesis.Acquired"  # on the synthetic volume's grid and scale
 DIFFERENCE = "MRSynthesis.Difference"
 ABSOLUTE_DIFFERENCE = "MRSynthesis.AbsoluteDifference"
 METRICS = "MRSynthesis.Metrics"
+MAIN_METRICS = "MRSynthesis.MainMetrics"  # scenes of release 0.3.0 and earlier have none
 SLICE_ERRORS = "MRSynthesis.SliceErrors"
 PLOT_SERIES = "MRSynthesis.PlotSeries"
 PLOT = "MRSynthesis.Plot"
 CYCLE = "MRSynthesis.Cycle"  # the source as rebuilt from the synthetic image, with a comparison of its own
-COMPARISON_ROLES = (ACQUIRED, DIFFERENCE, ABSOLUTE_DIFFERENCE, METRICS, PLOT, PLOT_SERIES, SLICE_ERRORS)
+COMPARISON_ROLES = (ACQUIRED, DIFFERENCE, ABSOLUTE_DIFFERENCE, METRICS, MAIN_METRICS, PLOT, PLOT_SERIES, SLICE_ERRORS)
 ALL_ROLES = (EXPECTED_ERROR, CYCLE, *COMPARISON_ROLES)
 
 # What the last comparison was given. A reader study takes its cases from these.
@@ -35,12 +36,16 @@ UNIT = "MRSynthesis.Unit"  # of a difference map
 
 
 def provenance(node: slicer.vtkMRMLNode | None) -> Provenance | None:
-    """The mark of a synthetic volume. Slicer reads none from a file, so of a loaded one only the name is left."""
+    """The mark of a synthetic volume. Of a DICOM series that Slicer has loaded, only the name is left."""
     if node is None:
         return None
     if text := node.GetAttribute(PROVENANCE):
         return Provenance.from_json(text)
     return UNKNOWN if PREFIX in (node.GetName() or "") else None
+
+
+def warnings(node: slicer.vtkMRMLNode | None) -> tuple[str, ...]:
+    return (provenance(node) or UNKNOWN).warnings
 
 
 def mark(node: slicer.vtkMRMLVolumeNode, made: Provenance) -> None:

@@ -26,6 +26,11 @@ class Received:
     ijk_to_ras: np.ndarray
     provenance: Provenance | None
 
+    @property
+    def voxels(self) -> np.ndarray:
+        """K, J, I."""
+        return _voxels_of(self.image)
+
 
 def send_node(
     node: slicer.vtkMRMLVolumeNode, folder: Path, placement: Placement | None = None, own_slices: bool = False
@@ -92,7 +97,11 @@ def new_image(shape: tuple[int, ...], dtype: np.dtype) -> tuple[vtk.vtkImageData
     image = vtk.vtkImageData()
     image.SetDimensions(shape[::-1])
     image.AllocateScalars(get_vtk_array_type(dtype), 1)
-    return image, vtk_to_numpy(image.GetPointData().GetScalars()).reshape(shape)
+    return image, _voxels_of(image)
+
+
+def _voxels_of(image: vtk.vtkImageData) -> np.ndarray:
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
 
 
 def slabs(voxels: np.ndarray) -> Iterator[slice]:

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import slicer
 
-from MRSynthesisLib.scene import layouts
+from MRSynthesisLib.scene import display, layouts
+from MRSynthesisLib.scene.head import Head
 from MRSynthesisLib.scene.layouts import PLOT_VIEW, TABLE_VIEW, VIEWS
-from MRSynthesisLib.scene.placement import Placement, has_image
+from MRSynthesisLib.scene.placement import Placement, has_image, matrix_of
 from MRSynthesisLib.steps import Steps
 
 VIEW_GROUP = 71  # only views of one group follow each other
+MARGIN = 1.1  # the view's size over the head's
+STEP_ATTRIBUTE = "MRSynthesis.SliceStep"  # on a view whose step the module has set
 AXIAL, CORONAL, SAGITTAL = PLANES = ("Axial", "Coronal", "Sagittal")  # the names of Slicer's presets
 
 
@@ -19,6 +22,7 @@ def show(
     volumes: Sequence[slicer.vtkMRMLVolumeNode | None],
     along: slicer.vtkMRMLVolumeNode,
     plane: str = AXIAL,
+    head: slicer.vtkMRMLVolumeNode | None = None,
 ) -> Steps[None]:
     """Show one volume a view, linked. While the first view keeps its volume, the user keeps their slice.
 
@@ -27,6 +31,7 @@ def show(
         volumes: For the views in turn. The module's other views, its table and its plot are emptied.
         along: The volume whose own slices are shown.
         plane: One of `PLANES`.
+        head: The volume whose head fills the views. Without one, all of `along` does.
     """
     if layouts.current() is None:
         return
@@ -40,29 +45,82 @@ def show(
     layouts.switch_to(layout)
     yield None  # the views get their size
     if has_image(along) and (resized or not stays):
-        aim(along, plane, place)
+        aim(along, plane, head, place)
     for index, volume in enumerate(volumes):
         fill(index, volume if volume and volume.GetScene() else None)
         yield None
 
 
-def aim(along: slicer.vtkMRMLVolumeNode, plane: str, place: np.ndarray | None = None) -> None:
-    """Fill each view with the middle one of the volume's slices in `plane`, or with the slice-to-RAS matrix `place`."""
+def show_alone(volume: slicer.vtkMRMLVolumeNode, plane: str) -> None:
+    """In the first view, with the others empty. The layout stays."""
+    show_figures(None, None)
+    for index in range(len(VIEWS)):
+        fill(index, None if index else volume)
+    if has_image(volume):
+        aim(volume, plane, volume)
+
+
+def aim(
+    along: slicer.vtkMRMLVolumeNode,
+    plane: str,
+    head: slicer.vtkMRMLVolumeNode | None,
+    place: np.ndarray | None = None,
+) -> None:
+    """Turn all views to the slice through the head's middle, or to the slice-to-RAS matrix `place`, at one scale.
+
+    The other arguments are as for `show`.
+    """
+    if not (opened := [view for view in map(slice_node, range(len(VIEWS))) if view]):
+        return
     placement = Placement.of(along)
-    size = np.array(placement.voxels.shape[::-1])
-    steps, middle = placement.nearest_affine()[0][:3, :3], placement.world(np.array([size // 2]))[0]
-    for view in filter(None, map(slice_node, range(len(VIEWS)))):
+    ijk_to_world, last = placement.nearest_affine()[0], np.array(placement.voxels.shape[::-1]) - 1
+    opened[0].SetOrientation(plane)  # the user's preset says which side is shown where
+    matrix = slicer.util.arrayFromVTKMatrix(opened[0].GetSliceToRAS())
+    axes = _square_to_slices(matrix[:3, :3], ijk_to_world[:3, :3])
+    if has_image(head):
+        middle, size = Head.of(head).box(axes)
+        size *= MARGIN
+    else:
+        corners = placement.corners() @ axes
+        middle, size = corners.mean(axis=0), np.maximum(np.ptp(corners, axis=0), 1)
+    nearest = np.rint(np.linalg.solve(ijk_to_world, [*axes @ middle, 1])[:3]).clip(0, last)
+    middle[2] = placement.world(nearest[None])[0] @ axes[:, 2]  # a slice that was scanned
+    matrix[:3] = np.column_stack([axes, axes @ middle])
+    # Slicer keeps a view's height in mm when it resizes it, so all get the same.
+    shapes = [np.divide(*view.GetDimensions()[:2]) for view in opened]
+    height = max(size[1], size[0] / min(shapes[:2]))
+    for view, shape in zip(opened, shapes, strict=True):
         with slicer.util.NodeModify(view):
-            view.SetOrientation(plane)  # the user's preset says which side is shown where
-            matrix = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
-            matrix[:3] = np.column_stack([_square_to_slices(matrix[:3, :3], steps), middle])
-            matrix = matrix if place is None else place
-            slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), matrix)
-            pixels, reach = np.array(view.GetDimensions()[:2]), np.abs(steps.T @ matrix[:3, :3])
-            mm = (reach[:, :2] * size[:, None]).max(axis=0)
+            view.SetOrientation(plane)
+            slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), matrix if place is None else place)
             view.SetXYZOrigin(0, 0, 0)
-            view.SetFieldOfView(*(pixels * (mm / pixels).max()), reach[:, 2].max())
+            view.SetFieldOfView(height * shape, height, view.GetFieldOfView()[2])
             view.UpdateMatrices()
+
+
+def keep_scrolling(index: int) -> None:
+    """Set the step of a view that shows a tilted series. Slicer finds it to be zero, and its wheel and slider die."""
+    view, volume, step = slice_node(index), background(index), None
+    if not view:
+        return
+    if volume and _is_sheared(steps := matrix_of(volume)[:3, :3]):
+        normal = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2]
+        planes = np.linalg.inv(steps)  # each row is square to one set of planes, and as long as they are close
+        closeness = np.linalg.norm(planes, axis=1)
+        step = str(1 / closeness[(np.abs(planes @ normal) / closeness).argmax()])
+    if step != view.GetAttribute(STEP_ATTRIBUTE):  # so a step that the user has set since then stays
+        with slicer.util.NodeModify(view):
+            view.SetAttribute(STEP_ATTRIBUTE, step)
+            if step:
+                view.SetPrescribedSliceSpacing([float(step)] * 3)
+                view.SetSliceSpacingModeToPrescribed()
+            else:
+                view.SetSliceSpacingModeToAutomatic()
+
+
+def _is_sheared(steps: np.ndarray) -> bool:
+    directions = steps / np.linalg.norm(steps, axis=0)
+    return not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3)
 
 
 def _square_to_slices(preset: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -114,6 +172,8 @@ def shows(index: int, volume: slicer.vtkMRMLVolumeNode | None) -> bool:
 def overlay(index: int, volume: slicer.vtkMRMLVolumeNode | None, opacity: float) -> None:
     """Lay a volume over a view's own, with an opacity from 0 to 1."""
     if composite := layers(index):
+        if volume:
+            display.fit_legend(volume, slice_node(index))
         with slicer.util.NodeModify(composite):
             composite.SetForegroundVolumeID(volume and volume.GetID())
             composite.SetForegroundOpacity(opacity)
@@ -124,6 +184,8 @@ def fill(index: int, volume: slicer.vtkMRMLVolumeNode | None) -> None:
     """Show this volume alone."""
     if composite := layers(index):
         slice_node(index).SetViewGroup(VIEW_GROUP)
+        if volume:
+            display.fit_legend(volume, slice_node(index))
         with slicer.util.NodeModify(composite):
             composite.SetBackgroundVolumeID(volume and volume.GetID())
             composite.SetForegroundVolumeID(None)

@@ -136,6 +136,7 @@ def check_cycle(result: VolumeNode, model: str | Path | None, device: str) -> St
     same_grid = not sent.is_resampled
     nodes.remove_attached(result, (tags.CYCLE,))
     nodes.attach(result, tags.CYCLE, rebuilt := add_synthetic(image, result, same_grid))
+    display.show_as_image(rebuilt, image.provenance)
     matched = nodes.add_volume(aligned, _("{name} matched").format(name=source.GetName()), result, same_grid=same_grid)
     return _add_comparison(rebuilt, matched, difference, answer, same_grid)
 
@@ -147,20 +148,27 @@ def _add_comparison(
     difference = nodes.add_volume(received, tags.title(received.provenance or UNKNOWN), result, same_grid=same_grid)
     difference.SetAttribute(tags.UNIT, answer["unit"])
     display.show_as_map(difference, _("Difference"), answer["unit"], answer["colour_range"], signed=True)
-    for volume in (result, acquired):
-        display.set_window(volume, *answer["window"])
-    table = tables.on_its_side(*answer["table"])
+    display.set_window(acquired, *display.window_of(result))
+    table, main = tables.on_its_side(*answer["table"]), tables.on_its_side(*answer["main_table"])
+    main.RemoveRow(main.GetNumberOfRows() - 1)  # the count of voxels, whose digits need the most room
     table.SetDescription("\n".join([answer["alignment"], answer["scale"], *answer["warnings"]]))
     measure = _("MAE over the head ({unit})").format(unit=answer["unit"])
     errors = tables.new_table([_("Superior (mm)"), measure], answer["slice_errors"])
     nodes.add_beside(table, _("Metrics of {name}").format(name=result.GetName()), result)
+    nodes.add_beside(main, _("Main metrics of {name}").format(name=result.GetName()), result)
     nodes.add_beside(errors, _("Slice errors of {name}").format(name=result.GetName()), result)
     plot = tables.add_line_plot(errors, _("Error per slice"))
     plot.SetYAxisRangeAuto(False)
     plot.SetYAxisRange(0, 1.1 * max((mae for _height, mae in answer["slice_errors"]), default=0) or 1)
-    made = (acquired, difference, table, plot, plot.GetPlotSeriesNode(), errors)
-    roles = (tags.ACQUIRED, tags.DIFFERENCE, tags.METRICS, tags.PLOT, tags.PLOT_SERIES, tags.SLICE_ERRORS)
-    for role, node in zip(roles, made, strict=True):
+    for role, node in (
+        (tags.ACQUIRED, acquired),
+        (tags.DIFFERENCE, difference),
+        (tags.METRICS, table),
+        (tags.MAIN_METRICS, main),
+        (tags.PLOT, plot),
+        (tags.PLOT_SERIES, plot.GetPlotSeriesNode()),
+        (tags.SLICE_ERRORS, errors),
+    ):
         nodes.attach(result, role, node)
     words = answer["unit"], answer["alignment"], answer["scale"], tuple(answer["warnings"])
     return Comparison(result, acquired, difference, table, plot, answer["figures"], *words)

@@ -63,6 +63,8 @@ def export(
 
 def export_to_database(node: slicer.vtkMRMLScalarVolumeNode) -> Steps[Export]:
     database = getattr(slicer, "dicomDatabase", None)
+    if database and not database.isOpen and slicer.util.mainWindow():
+        _make_database()
     if not database or not database.isOpen:
         raise MRSynthError(_("No DICOM database is open. Open one in the DICOM module."))
     from DICOMLib import DICOMUtils
@@ -72,6 +74,15 @@ def export_to_database(node: slicer.vtkMRMLScalarVolumeNode) -> Steps[Export]:
         if not DICOMUtils.importDicom(str(written.path), database, True):
             raise MRSynthError(_("The DICOM database did not take the series. The application log has the cause."))
     return replace(written, path=Path(database.databaseDirectory))
+
+
+def _make_database() -> None:
+    """A fresh Slicer has none. This is how it makes one when a series is dropped on it."""
+    from DICOM import DICOMFileDialog
+
+    module = slicer.util.selectedModule()
+    DICOMFileDialog.createDefaultDatabase()
+    slicer.util.selectModule(module)
 
 
 def file_stem(node: slicer.vtkMRMLNode) -> str:

@@ -11,6 +11,7 @@ from slicer.i18n import tr as _
 from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation import study
 from mrsynth.models.catalogue import find_model
+from mrsynth.models.description import ModelInfo
 from mrsynth.outputs.scratch import scratch_folder
 from MRSynthesisLib.scene import display, layouts, tags, transfer, views
 from MRSynthesisLib.scene.placement import Placement
@@ -27,7 +28,11 @@ def compared_results() -> list[slicer.vtkMRMLScalarVolumeNode]:
 
 
 def prepare(
-    folder: Path, datasets: Sequence[str | Path], models: Sequence[str | Path], device: str, options: dict[str, int]
+    folder: Path,
+    datasets: Sequence[str | Path],
+    models: Sequence[str | Path | ModelInfo],
+    device: str,
+    options: dict[str, int],
 ) -> Steps[Path]:
     if not datasets and not compared_results():
         raise MRSynthError(_("Compare a result with its acquired scan first, or give a dataset."))

@@ -30,7 +30,11 @@ class Registration:
 
 
 def register(
-    fixed: slicer.vtkMRMLScalarVolumeNode, moving: slicer.vtkMRMLScalarVolumeNode, kind: str, brain: bool, force: bool
+    fixed: slicer.vtkMRMLScalarVolumeNode,
+    moving: slicer.vtkMRMLScalarVolumeNode,
+    kind: str,
+    brain: bool,
+    allow: tuple[str, ...],
 ) -> Steps[Registration]:
     if fixed is moving:
         raise MRSynthError(_("Choose two different volumes."))
@@ -41,7 +45,7 @@ def register(
             "moving": (yield from transfer.send_node(moving, folder)),
             "patients": patients_of(fixed, moving),
         }
-        answer = yield Request("review.register", {**arguments, "kind": kind, "brain": brain, "force": force}, folder)
+        answer = yield Request("review.register", {**arguments, "kind": kind, "brain": brain, "allow": allow}, folder)
         received = yield from transfer.receive(answer["volume"])
     check_unchanged(moving, before)
     names = {"moving": moving.GetName(), "fixed": fixed.GetName()}

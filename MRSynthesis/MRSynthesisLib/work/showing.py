@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
-from MRSynthesisLib.scene import display, layouts, results, tags, views
+from MRSynthesisLib.scene import display, layouts, results, scans, tags, views
 from MRSynthesisLib.scene.placement import has_image
 from MRSynthesisLib.scene.settings import Settings
 from MRSynthesisLib.steps import Steps
@@ -16,7 +16,7 @@ from MRSynthesisLib.work.comparison import add_absolute_difference
 
 VolumeNode: TypeAlias = slicer.vtkMRMLScalarVolumeNode
 
-PLANE = "Plane"  # the key in the settings
+PLANE, ALL_MEASURES = "Plane", "AllMeasures"  # keys in the settings
 OVERLAY_OPACITY = 0.6
 SOURCE_VIEW, SYNTHETIC_VIEW, ACQUIRED_VIEW, DIFFERENCE_VIEW = range(4)
 
@@ -25,8 +25,23 @@ def show_results(shown: Sequence[VolumeNode], settings: Settings) -> Steps[None]
     """Up to three results of one source, beside it. If that is in view with an expected error, so are they."""
     source, shown = source_of(shown[0]), shown[: len(layouts.VIEWS) - 1]
     with_errors = views.shows(SOURCE_VIEW, source) and any(map(shows_expected_error, results_in_view().values()))
-    yield from views.show(layouts.BY_VIEW_COUNT[1 + len(shown)], [source, *shown], _along(shown[0]), plane(settings))
+    layout = layouts.BY_VIEW_COUNT[1 + len(shown)]
+    yield from views.show(layout, [source, *shown], _along(shown[0]), plane(settings), shown[0])
     _overlay_errors(with_errors)
+
+
+def show_instead(scan: VolumeNode, settings: Settings) -> Steps[None]:
+    """Put `scan` in the place of what is on show, at once. The steps that are returned close the spare views."""
+    if layouts.is_ours():
+        views.show_alone(scan, plane(settings))
+    else:
+        scans.show_in_users_views(scan)
+    return _close_spare_views(scan, settings)
+
+
+def _close_spare_views(scan: VolumeNode, settings: Settings) -> Steps[None]:
+    if views.shows(SOURCE_VIEW, scan) and not results_in_view():
+        yield from views.show(layouts.PAIR, [scan], scan, plane(settings), scan)
 
 
 def show_all_contrasts(result: VolumeNode, settings: Settings) -> Steps[None]:
@@ -68,8 +83,9 @@ def show_comparison(result: VolumeNode, absolute: bool, settings: Settings) -> S
     if layouts.current() == layouts.COMPARISON and all(map(views.shows, range(DIFFERENCE_VIEW), volumes)):
         views.fill(DIFFERENCE_VIEW, difference)  # the user's overlays stay
     else:
-        yield from views.show(layouts.COMPARISON, volumes, _along(result), plane(settings))
-    views.show_figures(result.GetNodeReference(tags.METRICS), result.GetNodeReference(tags.PLOT))
+        yield from views.show(layouts.COMPARISON, volumes, _along(result), plane(settings), result)
+    main = settings.get(ALL_MEASURES) != str(True) and result.GetNodeReference(tags.MAIN_METRICS)
+    views.show_figures(main or result.GetNodeReference(tags.METRICS), result.GetNodeReference(tags.PLOT))
 
 
 def is_compared(result: VolumeNode | None) -> bool:
@@ -77,7 +93,7 @@ def is_compared(result: VolumeNode | None) -> bool:
 
 
 def show_registration(fixed: VolumeNode, registered: VolumeNode, settings: Settings) -> Steps[None]:
-    yield from views.show(layouts.PAIR, [fixed, registered], fixed, plane(settings))
+    yield from views.show(layouts.PAIR, [fixed, registered], fixed, plane(settings), fixed)
     views.overlay(SOURCE_VIEW, registered, 0.5)
 
 
@@ -87,7 +103,7 @@ def show_plane(name: str, settings: Settings) -> None:
     settings.set(PLANE, name.capitalize())
     along = next(filter(has_image, map(views.background, (SOURCE_VIEW, SYNTHETIC_VIEW))), None)
     if layouts.is_ours() and along and not along.GetHideFromEditors():  # a reader study's trial is one slice
-        views.aim(along, plane(settings))
+        views.aim(along, plane(settings), next(iter(results_in_view().values()), along))
 
 
 def _along(result: VolumeNode) -> VolumeNode:
@@ -100,10 +116,17 @@ def plane(settings: Settings) -> str:
 
 
 def source_of(result: VolumeNode) -> VolumeNode | None:
-    """The source, ready to be shown: a CT gets the brain window when it comes into view."""
+    """The source, ready to be shown: it gets a window that suits the brain.
+
+    A CT gets it whenever it comes into view, and an MR only in place of Slicer's automatic one.
+    """
     source = result.GetNodeReference(tags.SOURCE)
-    if source and Contrast(result.GetAttribute(tags.SOURCE_CONTRAST) or "").is_ct:
-        seen = views.shows(SOURCE_VIEW, source) and source.GetDisplayNode()
-        if not seen or source.GetDisplayNode().GetAutoWindowLevel():
+    if not has_image(source):
+        return source
+    is_automatic = not source.GetDisplayNode() or source.GetDisplayNode().GetAutoWindowLevel()
+    if Contrast(result.GetAttribute(tags.SOURCE_CONTRAST) or "").is_ct:
+        if is_automatic or source not in scans.volumes_on_show() or not results_in_view():
             display.set_window(source, *display.BRAIN_WINDOW_HU)
+    elif is_automatic:
+        display.show_as_image(source, tags.provenance(source))
     return source

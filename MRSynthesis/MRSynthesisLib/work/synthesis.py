@@ -9,8 +9,8 @@ import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
-from mrsynth.core.contrasts import MR
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.scales import MR_UNIT
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model, list_models
 from mrsynth.models.description import EXPECTED_ERROR, ModelInfo
 from mrsynth.outputs.scratch import scratch_folder, sweep
@@ -20,6 +20,7 @@ from MRSynthesisLib.steps import Request, Steps
 
 VolumeNode: TypeAlias = slicer.vtkMRMLScalarVolumeNode
 
+SAME_VALUE = 0.5  # in HU, or in thousandths of the brain's level
 GLANCE_VOXELS = 256  # a side; enough to tell what kind of scan it is
 
 
@@ -32,7 +33,7 @@ class SynthesisOptions:
     all_targets: bool = False
     device: str = "auto"
     expected_error: bool = True
-    force: bool = False
+    allow: tuple[str, ...] = ()
 
 
 def choose_model(source: VolumeNode, prefer: str) -> Steps[ModelInfo | None]:
@@ -64,7 +65,7 @@ def synthesize(source: VolumeNode, model: ModelInfo, options: SynthesisOptions) 
             "targets": None if options.all_targets else [model.target],
             "device": options.device,
             "uncertainty": options.expected_error and EXPECTED_ERROR in model.description.architecture.outputs,
-            "force": options.force,
+            "allow": options.allow,
         }
         received = []
         for volumes in (yield Request("synthesis.synthesize", arguments, folder)):
@@ -75,31 +76,51 @@ def synthesize(source: VolumeNode, model: ModelInfo, options: SynthesisOptions) 
     for image, *errors in received:
         if made:
             yield None
+        output = None if made else options.output
+        result = (yield from _same_result(image, source)) if options.all_targets and not output else None
         check_unchanged(source, placement)
-        made.append(_add_result(image, errors, source, not sent.is_resampled, None if made else options.output))
-        made[-1].SetAttribute(tags.SOURCE_CONTRAST, model.description.source)
+        result = result or _add_result(image, source, not sent.is_resampled, output)
+        result.SetAttribute(tags.SOURCE_CONTRAST, model.description.source)
+        if errors and not result.GetNodeReference(tags.EXPECTED_ERROR):
+            _add_expected_error(errors[0], result, not sent.is_resampled)
+        made.append(result)
     yield from nodes.release(replaced)
     return made
 
 
-def _add_result(
-    image: transfer.Received,
-    errors: list[transfer.Received],
-    source: VolumeNode,
-    same_grid: bool,
-    output: VolumeNode | None,
-) -> VolumeNode:
+def _same_result(image: transfer.Received, source: VolumeNode) -> Steps[VolumeNode | None]:
+    """An earlier result that is this very image, so that making all contrasts after one adds only the others."""
+    voxels = image.voxels
+    for result in results.of_source(source):
+        if tags.provenance(result) != image.provenance or result.GetImageData().GetExtent() != image.image.GetExtent():
+            continue
+        held = Placement.of(result)
+        for slab in transfer.slabs(voxels):
+            if not np.allclose(held.voxels[slab], voxels[slab], atol=SAME_VALUE):
+                break
+            yield None
+        else:
+            return result if result.GetScene() else None
+    return None
+
+
+def _add_result(image: transfer.Received, source: VolumeNode, same_grid: bool, output: VolumeNode | None) -> VolumeNode:
     if output:
         nodes.remove_attached(output, tags.ALL_ROLES)
         output.RemoveNodeReferenceIDs(tags.COMPARED_WITH)
         output.SetAndObserveStorageNodeID(None)  # saving must not offer the file of the earlier result
     result = add_synthetic(image, source, same_grid, output)
     display.show_as_image(result, image.provenance)
-    for error in errors:
-        nodes.attach(result, tags.EXPECTED_ERROR, error_map := add_synthetic(error, source, same_grid))
-        unit = (error.provenance and error.provenance.unit) or MR.unit
-        display.show_as_map(error_map, _("Expected error"), unit, nodes.bright_level(error_map, 0.99))
     return result
+
+
+def _add_expected_error(received: transfer.Received, result: VolumeNode, same_grid: bool) -> None:
+    error = add_synthetic(received, result.GetNodeReference(tags.SOURCE), same_grid)
+    nodes.attach(result, tags.EXPECTED_ERROR, error)
+    # At the end, since the Data Probe shows only the two ends of a name.
+    nodes.rename(error, _("{name}, expected error").format(name=result.GetName()))
+    unit = (received.provenance and received.provenance.unit) or _("brain = {level:.0f}").format(level=MR_UNIT)
+    display.show_as_map(error, _("Expected error"), unit, display.round_up(nodes.bright_level(error, 0.99)))
 
 
 def add_synthetic(
