@@ -13,13 +13,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from mrsynth.core.errors import MRSynthError
-
 VOLUME_KEY = "$volume"
-
-
-class FailedCheck(MRSynthError):
-    """Until the panel has moved to `mrsynth.core.notices.FailedCheck`."""
 
 
 @dataclass(frozen=True)
