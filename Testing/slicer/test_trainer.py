@@ -112,10 +112,9 @@ def test_a_dataset_from_the_scene(host, trainer, tmp_path):
     ct, t2 = (cases[0].scans[contrast].read() for contrast in ("ct", "t2"))
     assert np.subtract(ct.GetOrigin(), t2.GetOrigin()) == pytest.approx([-40, 0, 0])
     assert all(text in manifest.read_text("utf-8") for text in ("not under a subject", "synthetic", "10 days apart"))
-    assert trainer.dataset_from_scene(tmp_path / "dataset", "ct", "t2").wait() == manifest
-    manifest.write_bytes(manifest.read_bytes() + b"\n")
-    with pytest.raises(MRSynthError, match="not an earlier dataset"):
+    with pytest.raises(MRSynthError, match="already holds"):
         trainer.dataset_from_scene(tmp_path / "dataset", "ct", "t2").wait()
+    assert trainer.dataset_from_scene(tmp_path / "dataset", "ct", "t2", overwrite=True).wait() == manifest
     loading.load_file(host, cases[0].scans["ct"].path)
     with pytest.raises(MRSynthError, match="is also an input"):
         trainer.dataset_from_scene(tmp_path / "dataset", "ct", "t2", overwrite=True).wait()
@@ -123,7 +122,7 @@ def test_a_dataset_from_the_scene(host, trainer, tmp_path):
 
 def test_a_run_leaves_a_folder_of_scans_alone(trainer, tmp_path):
     (tmp_path / "t2.nii.gz").write_bytes(b"a scan")
-    with pytest.raises(MRSynthError, match="not an earlier run"):
+    with pytest.raises(MRSynthError, match="Choose another output"):
         trainer.train(tmp_path / "data", tmp_path).wait()
     assert [path.name for path in tmp_path.iterdir()] == ["t2.nii.gz"]
 

@@ -129,7 +129,7 @@ class _Slices(Preprocessing):
             return IntensityScale(self.mr_scale)
         if makes_hu:
             return IntensityScale.CT_HU
-        return IntensityScale.CT_FULL if "cbct" in source else IntensityScale(self.ct_scale)
+        return IntensityScale.CT_FULL if source.is_cone_beam else IntensityScale(self.ct_scale)
 
     def target_scale(self, target: Contrast) -> IntensityScale:
         return IntensityScale(self.ct_target_scale if target.is_ct else self.mr_scale)
