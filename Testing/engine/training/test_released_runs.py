@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from mrsynth.models.editing import edit_card
 from mrsynth.models.patients import split_in_model
 from mrsynth.models.storage import load_generator, save_model
 from mrsynth.synthesis.synthesizer import Synthesizer
+from mrsynth.training import recipe
 from mrsynth.training.data import cache, preparation
 from mrsynth.training.loop.measuring import Measurement
 from mrsynth.training.run import journal
@@ -101,6 +103,28 @@ def test_a_cache_for_the_bundled_model_of_0_3_0_serves_a_newer_one(newer_ct_mode
     assert (made.cupping, made.calibration) == ((True, CALIBRATION) if has_scans else (False, 1))
     assert ("used as they are" in caplog.text) != has_scans
     assert iterations_taken(folder, tmp_path / "run", **options) == []
+
+
+def test_an_earlier_cache_trains_beside_its_scans_on_a_machine_without_imaging_libraries(release, monkeypatch, caplog):
+    move_scans(release / "cache")
+    monkeypatch.setitem(sys.modules, "SimpleITK", None)
+
+    assert iterations_taken(release / "cache", release / "new", recipe="pix2pix-256", changes=PIX2PIX) == [1, 2, 3, 4]
+    assert "used as they are" in caplog.text
+
+
+def test_a_cache_with_a_windowed_source_of_a_ct_trains_without_its_scans(tmp_path, monkeypatch, caplog):
+    (folder := tmp_path / "scans/a").mkdir(parents=True)
+    shutil.copy(SCANS / "a/ct.nii.gz", folder)
+    sitk.WriteImage(sitk.ReadImage(folder / "ct.nii.gz") + 5, folder / "cbct.nii.gz")
+    with monkeypatch.context() as earlier:
+        earlier.setattr(recipe._Slices, "source_scale", lambda *_: "ct-centred")
+        mrsynth.prepare(folder.parent, tmp_path / "cache", source="cbct", target="ct", changes=UNET)
+    shutil.rmtree(folder)
+
+    iterations_taken(tmp_path / "cache", tmp_path / "run", changes=UNET)
+
+    assert find_model(tmp_path / "run").description.sources[0].scale == "ct-centred" and "brain window" in caplog.text
 
 
 def move_scans(folder):

@@ -1,12 +1,14 @@
 """What surrounds training: a run's folder, its record, its folds, its page, and whom its model has seen."""
 
 import html
+import json
 import re
 import shlex
 import shutil
 import sys
 
 import pytest
+import safetensors.torch
 import SimpleITK as sitk
 import torch
 
@@ -20,6 +22,7 @@ from mrsynth.models.patients import split_in_model
 from mrsynth.models.storage import load_generator
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.training import recipe as recipes
+from mrsynth.training.loop import loop
 from mrsynth.training.loop.measuring import Measurement
 from mrsynth.training.record import read_record
 from mrsynth.training.run import journal
@@ -209,6 +212,33 @@ def test_fine_tuning_ends_beside_its_parent(dataset, tmp_path, tmp_path_factory,
     assert all(
         "efore and after fine-tuning" in text for text in (caplog.text, (tmp_path / "report.html").read_text("utf-8"))
     )
+
+
+def test_faded_findings_reach_the_card(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(Measurement, "lesions", LESIONS)
+    parent = identity_model(tmp_path / "parent.safetensors", "t1", pixel_mm=3.2, size=80)
+    changes = SMALL["unet"] | {"batch": 1, "validation_share": 0, "fine_tune_rate": 0, "options.drawn_lesions": False}
+    monkeypatch.setattr(loop, "load_weights", lambda *_: None)  # random weights show no finding
+
+    child = mrsynth.train(dataset, tmp_path / "run", start_from=parent, changes=changes, iterations=1, device="cpu")
+
+    assert find_model(child).description.card.known_failures.startswith("Fine-tuning has faded")
+
+
+def test_a_run_whose_scores_are_on_an_earlier_scale_still_keeps_its_best_weights(cache, tmp_path):
+    options = {"changes": {"options.learning_rate": 5e-3}, "iterations": 20}
+    whole, run = train(cache, tmp_path / "whole", **options), tmp_path / "run"
+    with pytest.raises(journal.Stopped):
+        train(cache, run, progress=stopping(run, "Iteration 11 "), **options)
+    with safetensors.safe_open(run / journal.CHECKPOINT, "pt") as file:
+        history = json.loads(file.metadata()["history"])
+    del history["best_mae"]
+    history["scores"][0]["mae"] /= 100
+    tensors = safetensors.torch.load((run / journal.CHECKPOINT).read_bytes())
+    safetensors.torch.save_file(tensors, run / journal.CHECKPOINT, {"history": json.dumps(history)})
+
+    assert train(cache, run, **options).read_bytes() == whole.read_bytes()
+    assert "20 iterations" in find_model(whole).description.card.summary
 
 
 def test_fine_tuning_that_does_harm_keeps_the_first_weights_and_says_so(dataset, tmp_path, caplog):

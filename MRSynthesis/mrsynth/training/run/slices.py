@@ -1,11 +1,14 @@
 """Which slices a run trains on: those that a cache holds, or new ones."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.progress import Progress
+from mrsynth.core.scales import IntensityScale
 from mrsynth.datasets.pairing import Pairing
 from mrsynth.training.config import TrainingConfig
 from mrsynth.training.data.cache import MANIFEST, Prepared, find_index, read_index
@@ -31,8 +34,9 @@ def slices_for_new_run(
     if stored and stored.is_current:
         return config, stored, None
     try:
+        import_module("SimpleITK")  # a machine that only trains need not have it
         pairing = survey(config)
-    except MRSynthError as error:
+    except (MRSynthError, ImportError) as error:
         return *_as_it_is(config, cache, error), None
     log.info("%s holds no slices of this release for this run, so they are prepared from its scans.", cache)
     return config, *fill_cache(config, pairing, cache, progress, overwrite)
@@ -62,25 +66,30 @@ def slices_for_resumed_run(config: TrainingConfig, record: Record, progress: Pro
     return fill_cache(config, pairing, cache, progress, overwrite=False)[0]
 
 
-def _as_it_is(config: TrainingConfig, cache: Path, error: MRSynthError) -> tuple[TrainingConfig, Prepared]:
+def _as_it_is(config: TrainingConfig, cache: Path, error: Exception) -> tuple[TrainingConfig, Prepared]:
     """The slices of a cache whose scans cannot be read, and a configuration whose model says how they were made."""
-    for fitting in (config, config.with_preprocessing(cupping=False)):
+    for fitting, difference in _earlier_forms(config):
         if stored := read_index(cache, fitting.slicing):
-            break
-    else:
-        raise _no_slices(config, cache, error) from error
-    differences = [] if stored.is_current else ["are from another release, which may have scaled them otherwise"]
-    if fitting.slicing != config.slicing:
-        differences.append("still have their cupping, so the new model will not take that out of a CT")
-    log.warning(
-        "The scans of %s cannot be read here, so its slices are used as they are. They %s.",
-        cache,
-        "; and they ".join(differences),
-    )
-    return fitting.with_preprocessing(calibration=stored.calibration), stored
+            release = "" if stored.is_current else " They are from another release, which may have scaled them otherwise."
+            log.warning(
+                "The scans of %s cannot be read here, so its slices are used as they are.%s%s", cache, release, difference
+            )
+            return fitting.with_preprocessing(calibration=stored.calibration), stored
+    raise _no_slices(config, cache, error) from error
 
 
-def _no_slices(config: TrainingConfig, cache: Path, error: MRSynthError) -> MRSynthError:
+def _earlier_forms(config: TrainingConfig) -> Iterator[tuple[TrainingConfig, str]]:
+    """`config`, and then what release 0.3.0 made of the same command, each with a sentence on the difference."""
+    yield config, ""
+    config = config.with_preprocessing(cupping=False)
+    yield config, " They still have their cupping, so the new model will not take that out of a CT."
+    if not config.parent:
+        model, scale = config.description, IntensityScale(config.recipe.slices.get("ct_scale", "ct-window"))
+        sources = tuple(replace(one, scale=scale) if one.contrast.is_ct else one for one in model.sources)
+        yield replace(config, description=replace(model, sources=sources)), " They hold only the source's brain window."
+
+
+def _no_slices(config: TrainingConfig, cache: Path, error: Exception) -> MRSynthError:
     """The refusal of a cache that lacks the slices for `config`, and whose scans cannot be read because of `error`."""
     if find_index(cache, config.slicing):
         cause, way_on = f"{cache} has lost some of its slices, or its {MANIFEST} has been edited", "restore the cache"
