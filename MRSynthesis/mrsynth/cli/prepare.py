@@ -1,12 +1,12 @@
 """Pair, register and slice datasets into a cache to train from."""
 
 import tomllib
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import mrsynth
+from mrsynth.cli.compare import add_reading_arguments, named
 from mrsynth.cli.terminal import add_allow, add_overwrite, progress_bar
-from mrsynth.datasets.pairing import MAX_DAYS
 from mrsynth.training.recipe import DEFAULT_RECIPE, recipe_names
 
 
@@ -29,9 +29,7 @@ def add_dataset_arguments(parser: ArgumentParser, output: str) -> None:
     )
     add("--set", action="append", default=[], type=_setting, metavar="NAME=VALUE", help="change the recipe, as batch=4")
     add("--from", dest="start_from", metavar="MODEL", help="fine-tune this model; its network and slices are kept")
-    add("--pattern", action="append", default=[], type=_pair, metavar="CONTRAST=REGEX", help="which names are which")
-    add("--layout", metavar="TEMPLATE", help="how the scans' paths are made, as '{subject}_{visit}/{contrast}'")
-    add("--max-days", type=int, default=MAX_DAYS, metavar="N", help="between a pair's scans (default: %(default)s)")
+    add_reading_arguments(parser)
     add_allow(parser)
     add_overwrite(parser)
 
@@ -51,15 +49,8 @@ def run(options: Namespace) -> None:
     print(pairing.table() if options.dry_run else pairing.summary())
 
 
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ArgumentTypeError(f"'{text}' has no =")
-    return name.strip(), value
-
-
 def _setting(text: str) -> tuple[str, Any]:
-    name, value = _pair(text)
+    name, value = named(text)
     try:
         return name, tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:  # the shell has taken the quotes

@@ -85,22 +85,14 @@ class Recipe:
     def uses_label_maps(self) -> bool:
         return self.simulates_ct and bool(self.options.get("label_share"))
 
-    @property
-    def preprocessing(self) -> Preprocessing:
-        return self._slices.geometry
-
     def describe(self, sources: str, targets: str) -> Description:
         """The model that this recipe trains from `sources` to `targets`, each one name or several joined by +."""
-        slices = self._slices
+        slices = _Slices(**checked(self.slices, _Slices, "slices."))
         made = tuple(ScaledContrast(one, slices.target_scale(one)) for one in parse_contrasts(targets))
         makes_hu = any(one.in_hounsfield_units for one in made)
         taken = tuple(ScaledContrast(one, slices.source_scale(one, makes_hu)) for one in parse_contrasts(sources))
         cupping = slices.cupping and any(one.scale is IntensityScale.CT_FULL for one in taken)
         return Description(taken, made, self.architecture, replace(slices.geometry, cupping=cupping))
-
-    @property
-    def _slices(self) -> "_Slices":
-        return _Slices(**checked(self.slices, _Slices, "slices."))
 
 
 @dataclass(frozen=True)

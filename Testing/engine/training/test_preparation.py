@@ -44,7 +44,7 @@ def test_the_bundled_recipes():
         "unet-simulated-ct": ["paired", "labels"],
         "mrgan-unpaired": ["sources", "targets"],
     }
-    assert load_recipe("pix2pix-512").preprocessing.size == 512
+    assert load_recipe("pix2pix-512").describe("t1", "t2").preprocessing.size == 512
 
 
 def test_a_recipe_as_notepad_saves_it(tmp_path):

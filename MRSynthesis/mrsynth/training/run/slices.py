@@ -70,9 +70,14 @@ def _as_it_is(config: TrainingConfig, cache: Path, error: Exception) -> tuple[Tr
     """The slices of a cache whose scans cannot be read, and a configuration whose model says how they were made."""
     for fitting, difference in _earlier_forms(config):
         if stored := read_index(cache, fitting.slicing):
-            release = "" if stored.is_current else " They are from another release, which may have scaled them otherwise."
+            release = (
+                "" if stored.is_current else " They are from another release, which may have scaled them otherwise."
+            )
             log.warning(
-                "The scans of %s cannot be read here, so its slices are used as they are.%s%s", cache, release, difference
+                "The scans of %s cannot be read here, so its slices are used as they are.%s%s",
+                cache,
+                release,
+                difference,
             )
             return fitting.with_preprocessing(calibration=stored.calibration), stored
     raise _no_slices(config, cache, error) from error
