@@ -10,7 +10,6 @@ from mrsynth.core.notices import allowed_codes
 from mrsynth.core.progress import Progress, silent
 from mrsynth.datasets.pairing import MAX_DAYS, Pairing
 from mrsynth.outputs import Occupied, check_folder, claimed_folder
-from mrsynth.outputs.atomic import atomic_path
 from mrsynth.training.config import Paths, TrainingConfig, configure
 from mrsynth.training.data import cache
 from mrsynth.training.data.cache import CACHE, MANIFEST, Prepared
@@ -114,18 +113,13 @@ def table_is_input(config: TrainingConfig, folder: Path) -> bool:
     return bool(inputs & {folder.resolve(), (folder / MANIFEST).resolve()}) and (folder / MANIFEST).exists()
 
 
-def replace_table(folder: Path, pairing: Pairing) -> None:
+def _save_cache_table(config: TrainingConfig, pairing: Pairing, folder: Path, overwrite: bool) -> None:
     from mrsynth.datasets.manifest import write_manifest
 
-    with atomic_path(folder / MANIFEST) as draft:
-        write_manifest(draft, pairing)
-
-
-def _save_cache_table(config: TrainingConfig, pairing: Pairing, folder: Path, overwrite: bool) -> None:
     if table_is_input(config, folder):
         return
     if not overwrite and cache.table_was_edited(folder):
         raise Occupied(f"{folder / MANIFEST} has been edited. To use it, give the cache as the dataset.")
     cache.mark_cache(folder, *config.contrasts)  # first, so that the folder is known as a cache if this is cut short
-    replace_table(folder, pairing)
+    write_manifest(folder / MANIFEST, pairing)
     cache.mark_cache(folder, *config.contrasts)

@@ -16,8 +16,8 @@ from mrsynth.core.errors import Hint, MRSynthError, describe
 from mrsynth.core.identity import content_digest
 from mrsynth.core.notices import FailedCheck
 from mrsynth.core.progress import Progress
-from mrsynth.datasets.pairing import PAIRED, SKIPPED, UNPAIRED
-from mrsynth.datasets.scans import Case
+from mrsynth.datasets.pairing import PAIRED, SKIPPED, UNPAIRED, Status
+from mrsynth.datasets.scans import Case, GivenSplit
 from mrsynth.registration.align import RegistrationFailed, TooThin
 from mrsynth.registration.resampling import registered, same_grid
 from mrsynth.synthesis.suitability import describe_sources
@@ -31,7 +31,7 @@ UNCHECKED = "Too thin to register, so the scans were taken as they lie on their 
 
 log = logging.getLogger(__name__)
 
-Outcomes = dict[str, tuple[str, str]]  # by case: its new status, and why
+Outcomes = dict[str, tuple[Status, str]]  # by case: its new status, and why
 Group = tuple[str, ...]  # the contrasts that go into one stack; the last gives the grid
 Hashed = tuple[Case, dict[str, str]]  # with the digests of the scans that are used, by contrast
 
@@ -59,7 +59,7 @@ def prepare_cases(
 ) -> tuple[Prepared, Outcomes]:
     """Slice `cases` into the cache `folder`. One that cannot be used is named and left out, and the rest go on."""
     stacks: list[Stack] = []
-    splits, contents = dict[str, str](), dict[str, list[str]]()
+    splits, contents = dict[str, GivenSplit](), dict[str, list[str]]()
     warned = defaultdict[str, list[str]](list)
     wanted, outcomes = readable_cases(cases, slicing)
     for number, (case, digests) in enumerate(wanted):
@@ -99,7 +99,7 @@ def _stored(case: Case, key: str, folder: Path, slicing: Slicing, outcomes: Outc
     return stored
 
 
-def _left_out(case: Case, error: Exception) -> tuple[str, str]:
+def _left_out(case: Case, error: Exception) -> tuple[Status, str]:
     log.warning("%s is left out: %s", case.name, describe(error))
     return SKIPPED, describe(error)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.progress import Progress
 from mrsynth.datasets.pairing import Pairing
-from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION
+from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION, Split
 from mrsynth.datasets.splits import assign_folds, assign_splits
 from mrsynth.models.catalogue import FOLDS_RECORD
 from mrsynth.models.patients import seen_by, split_of
@@ -16,10 +16,10 @@ from mrsynth.outputs import refuse_inputs
 from mrsynth.outputs.atomic import write_text
 from mrsynth.training.config import TrainingConfig
 from mrsynth.training.data.batches import Pool
-from mrsynth.training.data.cache import LABELS, Prepared, Stack
+from mrsynth.training.data.cache import LABELS, MANIFEST, Prepared, Stack
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.methods import build_weightless
-from mrsynth.training.prepare import replace_table, table_is_input
+from mrsynth.training.prepare import table_is_input
 from mrsynth.training.processes import Processes
 from mrsynth.training.record import FORMAT_VERSION, Record, first_record, read_record, software_versions
 from mrsynth.training.run import journal
@@ -36,7 +36,7 @@ class Run:
     folder: Path
     config: TrainingConfig
     prepared: Prepared
-    splits: dict[str, str]  # by subject
+    splits: dict[str, Split]  # by subject
     record: Record
 
     def stacks(self, split: str) -> list[Stack]:
@@ -80,7 +80,9 @@ def set_up(
     config, prepared, pairing = slices_for_new_run(config, pairing, preparing, overwrite)
     runs = _runs(config, prepared, processes, resuming=False)
     if pairing and not table_is_input(config, config.output):
-        replace_table(config.output, pairing.amended({} if config.folds else runs[0].splits, {}))
+        from mrsynth.datasets.manifest import write_manifest
+
+        write_manifest(config.output / MANIFEST, pairing.amended({} if config.folds else runs[0].splits, {}))
     for path in results:
         path.unlink()
     return _write_records(runs)
@@ -109,7 +111,7 @@ def _write_records(runs: list[Run]) -> list[Run]:
     return runs
 
 
-def _new_record(config: TrainingConfig, prepared: Prepared, splits: dict[str, str], processes: Processes) -> Record:
+def _new_record(config: TrainingConfig, prepared: Prepared, splits: dict[str, Split], processes: Processes) -> Record:
     parent = None
     if model := config.parent:
         parent = {"given": config.start_from, "target": model.target, "description": asdict(model.description)}
@@ -128,7 +130,7 @@ def _new_record(config: TrainingConfig, prepared: Prepared, splits: dict[str, st
     )
 
 
-def _draw_splits(config: TrainingConfig, prepared: Prepared) -> list[dict[str, str]]:
+def _draw_splits(config: TrainingConfig, prepared: Prepared) -> list[dict[str, Split]]:
     recipe, seen = config.recipe, seen_by(config.parent) if config.parent else ()
     paired = {stack.subject for stack in prepared.stacks if stack.has(*config.slicing.paired_contrasts)}
     # A patient that the first model has learnt cannot judge the fine-tuned one, wherever the dataset puts them.
