@@ -36,7 +36,7 @@ def paired_plot(columns: Mapping[str, Sequence[float | None]], y_label: str) -> 
     marks = [_text(x, BOTTOM + 16 + 14 * (n % 2), name) for n, (x, name) in enumerate(zip(xs, columns, strict=True))]
     for patient in zip(*columns.values(), strict=True):
         dots = [(x, _up(value, ys)) for x, value in zip(xs, patient, strict=True) if value is not None]
-        marks += [_line(dots, "#9997", 1), *_dots(dots, LINE_COLOURS[0])]
+        marks += [_line(dots, "#bbb", 1), *_dots(dots, LINE_COLOURS[0])]
     return _frame(marks, ys, y_label)
 
 

@@ -264,6 +264,9 @@ def test_the_options_for_reading_datasets_are_passed_on(model, tmp_path):
     command = ["compare", str(tmp_path / "data"), "--model", str(model), "--no-lesions", "--alignment", "aligned"]
     command += ["--pattern", "t2=haste"]
     assert [main([*command, *more]) for more in ([], ["--max-days", "90"])] == [1, 0]
+    (tmp_path / "data" / "anna" / "2024-03-01" / "haste.nrrd").rename(tmp_path / "data" / "haste+anna.nrrd")
+    (tmp_path / "data" / "anna" / "2024-01-01" / "ct.nrrd").rename(tmp_path / "data" / "ct+anna.nrrd")
+    assert main([*command, "--layout", "{contrast}+{subject}"]) == 0
 
 
 def test_subject_01_of_two_datasets_is_two_people_and_a_copy_is_one(tmp_path, model):

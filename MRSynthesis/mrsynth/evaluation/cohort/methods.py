@@ -13,7 +13,7 @@ from mrsynth.calibration import Calibration
 from mrsynth.calibration.morphology import grow
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
-from mrsynth.core.identity import Person, two_patients
+from mrsynth.core.identity import two_patients
 from mrsynth.core.notices import Notice, enforce, fault
 from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION, Case
 from mrsynth.evaluation.case.alignment import WRONG_CONTRAST, Alignment, CaseSettings, contrast_faults
@@ -25,7 +25,7 @@ from mrsynth.outputs import PathName, as_path
 from mrsynth.registration.align import UNVERIFIED, RegistrationFailed, find_registration
 from mrsynth.registration.resampling import movement_mm, resample
 from mrsynth.volumes.axial import AxialView
-from mrsynth.volumes.files import read_scan
+from mrsynth.volumes.files import LoadedScan, read_scan
 from mrsynth.volumes.formats import is_volume_file, volume_stem
 
 if TYPE_CHECKING:
@@ -126,9 +126,10 @@ class ResultsFolder:
 
     def predict(self, inputs: Inputs) -> Iterator[Prediction]:
         """The case's image, wherever and on whatever grid the tool has left it."""
-        image, person = self._read(inputs.case)
+        image, loaded = self._read(inputs.case)
         people = {f"the {name} scan": scan.person for name, scan in inputs.case.scans.items()}
-        warnings = enforce(two_patients({"the image": person} | people), inputs.settings.allow)
+        strangers = two_patients({"the image": loaded.person} | people)
+        warnings = enforce([*strangers, *loaded.notices], inputs.settings.allow)
         if (scan := image.calibration) is None:
             raise MRSynthError("The image shows no head.")
         notices = [] if image.mark else contrast_faults(scan, [self._target], "The image")
@@ -145,14 +146,14 @@ class ResultsFolder:
             return {case.name.casefold(), case.listed_as.casefold()}
         return {case.name.casefold()}
 
-    def _read(self, case: Case) -> tuple[SyntheticImage, Person]:
+    def _read(self, case: Case) -> tuple[SyntheticImage, LoadedScan]:
         paths = sorted(path for name in self._names(case) for path in self._files.get(name, ()))
         if not paths:
             raise MRSynthError(f"{self._folder} holds no image named '{case.name}'.")
         if len(paths) > 1:
             raise MRSynthError(f"{paths[0]} and {paths[1]} are both images of {case.name}. Keep one of them.")
         scan = read_scan(paths[0])
-        return SyntheticImage(scan.image, self._target.modality), scan.person
+        return SyntheticImage(scan.image, self._target.modality), scan
 
 
 Method = TrainedModel | ResultsFolder

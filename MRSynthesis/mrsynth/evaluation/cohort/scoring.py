@@ -181,12 +181,11 @@ class CohortScorer:
                 folds.append({region: metrics.as_dict() for region, metrics in scores.figures.items()})
                 patient.warnings.extend(warning.prefixed(f"{name}: ") for warning in warnings)
             patient.scores[name], patient.lesions[name] = mean_scores(folds), scores.lesions  # of the last fold
+            made = scores.pair.view.voxels
             if test_lesions and name != BASELINE and name not in patient.failed:
                 real, brain = reference.view, reference.flags & BRAIN > 0
-                patient.invented[name] = [
-                    largest_invention_mm2(scores.pair.view.voxels, real.voxels, brain, real.spacing[1:])
-                ]
-            pictures.add(f"SYNTHETIC {name}", scores.pair.view.voxels, scores.window)
+                patient.invented[name] = [largest_invention_mm2(made, real.voxels, brain, real.spacing[1:])]
+            pictures.add(f"SYNTHETIC {name}", made, scores.window)
 
         air = self._cohort.target.modality.air
         for name, method in self._cohort.methods.items():
@@ -206,8 +205,7 @@ class CohortScorer:
         for name, model in self._cohort.models.items():
             if name in names:
                 further = {contrast: scan.image for contrast, scan in model.further(inputs).items()}
+                fold = model.folds_for(inputs.visits)[0][0]
                 with suppress(MRSynthError):  # this head has no room for the lesions, and the next one is tried
-                    found[name] = lesion_test(
-                        model.folds_for(inputs.visits)[0][0], inputs.source, further=further
-                    ).rows()
+                    found[name] = lesion_test(fold, inputs.source, further=further).rows()
         return found

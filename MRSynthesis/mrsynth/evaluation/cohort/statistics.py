@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy  # loads its slow `stats` on first use, so that scoring one case does not wait for it
 
 CONFIDENCE = 0.95
 NO_SPREAD = 1e-12
@@ -47,7 +47,9 @@ def summarize(values: Values, inflation: float = 1.0) -> Summary:
     if len(finite) < 2:
         return Summary(len(finite), mean(finite or values))
     centre, deviation = float(np.mean(finite)), float(np.std(finite, ddof=1))
-    reach = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(finite) - 1)) * deviation * math.sqrt(inflation / len(finite))
+    reach = (
+        float(scipy.stats.t.ppf((1 + CONFIDENCE) / 2, len(finite) - 1)) * deviation * math.sqrt(inflation / len(finite))
+    )
     return Summary(len(finite), centre, deviation, centre - reach, centre + reach)
 
 
@@ -62,9 +64,9 @@ def paired_test(first: Values, second: Values, folds: Sequence[int] = ()) -> Pai
     summary = summarize(gaps, inflation)
     if summary.deviation is None or summary.deviation < NO_SPREAD:
         return PairedTest(summary)
-    t, ranks = stats.ttest_1samp(gaps, 0).statistic / math.sqrt(inflation), stats.wilcoxon(gaps)
-    z = stats.norm.isf(ranks.pvalue / 2) / math.sqrt(inflation)
-    found = t, 2 * stats.t.sf(abs(t), len(gaps) - 1), ranks.statistic, 2 * stats.norm.sf(z)
+    t, ranks = scipy.stats.ttest_1samp(gaps, 0).statistic / math.sqrt(inflation), scipy.stats.wilcoxon(gaps)
+    z = scipy.stats.norm.isf(ranks.pvalue / 2) / math.sqrt(inflation)
+    found = t, 2 * scipy.stats.t.sf(abs(t), len(gaps) - 1), ranks.statistic, 2 * scipy.stats.norm.sf(z)
     return PairedTest(summary, *map(float, found))
 
 

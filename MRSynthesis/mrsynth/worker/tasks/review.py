@@ -28,10 +28,8 @@ def register(fixed: sitk.Image, moving: sitk.Image, patients: dict[str, Any], **
     """
     fixed_scan, moving_scan = with_patients([fixed, moving], **patients)
     transform = mrsynth.register(fixed_scan, moving_scan, **options)
-    points = np.eye(4)[:, :3]  # the three unit points, then the origin
-    mapped = np.array([transform.TransformPoint(point.tolist()) for point in points])
     matrix = np.eye(4)
-    matrix[:3] = np.vstack([mapped[:3] - mapped[3], mapped[3]]).T
+    matrix[:3, :3], matrix[:3, 3] = np.reshape(transform.GetMatrix(), (3, 3)), transform.TransformPoint((0.0, 0.0, 0.0))
     moving = as_volume(moving)
     volume = resample(moving, as_volume(fixed), transform, zero=calibrate(moving).zero)
     return {"matrix": matrix.tolist(), "volume": volume, "warnings": transform.warnings}
@@ -85,7 +83,7 @@ def prepare_study(
     progress(0, "Preparing the study")
     chosen = [find_model(Path(path), target) for path, target in models]
     given = (
-        blinding.dataset_cases([Path(path) for path in datasets], chosen, device, progress)
+        blinding.dataset_cases(datasets, chosen, device, progress)
         if datasets
         else (blinding.StudyCase(**case) for case in cases)
     )
@@ -96,9 +94,7 @@ def _described(found: "Evaluation") -> dict[str, Any]:
     from mrsynth.evaluation.reports.tables import case_table
 
     return {
-        **{
-            name: getattr(found, name) for name in ("acquired", "difference", "window", "alignment", "unit", "warnings")
-        },
+        **{name: getattr(found, name) for name in ("acquired", "difference", "alignment", "unit", "warnings")},
         "scale": found.scale.text,
         "colour_range": found.scale.colour_range,
         "table": case_table(found, every_metric=True),
