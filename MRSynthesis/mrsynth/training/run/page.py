@@ -46,7 +46,7 @@ def write_page(
         warnings: About its model.
         beside_parent: The table that compares a fine-tuned model with its parent.
     """
-    model, counts = run.folder / RUN_MODEL, Counter(run.splits.values())
+    model, counts = run.folder / RUN_MODEL, Counter[str](run.splits.values())
     settings = [(name, json.dumps(value)) for name, value in dotted(run.record.settings).items() if value is not None]
     sections = {
         "Before and after fine-tuning": html.table(beside_parent) if beside_parent else "",

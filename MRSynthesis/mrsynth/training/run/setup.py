@@ -138,7 +138,7 @@ def _draw_splits(config: TrainingConfig, prepared: Prepared) -> list[dict[str, S
     for subject in sorted(learnt):
         if (split := prepared.splits[subject]) in (VALIDATION, TEST):
             log.warning("%s trained the first model, so is not used as a %s patient.", subject, split)
-    given = prepared.splits | dict.fromkeys(learnt, TRAIN)
+    given = {subject: TRAIN if subject in learnt else split for subject, split in prepared.splits.items()}
     if config.folds:
         return assign_folds(given, paired - learnt, recipe.validation_share, config.folds, prepared.contents)
     return [assign_splits(given, paired, recipe.validation_share, recipe.test_share, prepared.contents)]
