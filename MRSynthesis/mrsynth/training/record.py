@@ -14,7 +14,6 @@ from typing import Any
 
 from mrsynth import __version__
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.scans import Split
 from mrsynth.models.catalogue import RUN_RECORD
 from mrsynth.outputs.atomic import write_text
 
@@ -29,8 +28,8 @@ class Record:
 
     settings: dict[str, Any]  # the resolved recipe, and all else but the data that decides the result
     data: str  # a hash of the prepared cases and their splits
-    subjects: dict[str, Split]  # by name
-    scans: dict[str, Split]  # by digest
+    subjects: dict[str, Any]  # split by name
+    scans: dict[str, Any]  # split by digest
     format: int = FORMAT_VERSION
     description: dict[str, Any] | None = None  # of the model that is trained
     parent: dict[str, Any] | None = None  # the model that is fine-tuned: as it was given, its target and description

@@ -18,7 +18,6 @@ from mrsynth import __version__
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import ALL
 from mrsynth.core.scales import IntensityScale
-from mrsynth.datasets.scans import GivenSplit
 from mrsynth.models.description import CALIBRATION, Preprocessing, ScaledContrast
 from mrsynth.outputs import Folder
 from mrsynth.outputs.atomic import write_text
@@ -120,7 +119,7 @@ class Prepared:
     folder: Path
     data: str  # a hash of the cases
     stacks: list[Stack]
-    splits: dict[str, GivenSplit]  # by subject; empty where the dataset does not say
+    splits: dict[str, Any]  # by subject; empty where the dataset does not say
     contents: dict[str, list[str]]  # by subject: the digests of the scans' files and of their voxels
     release: str = __version__  # that made the slices; empty up to 0.3.0
     calibration: int = CALIBRATION  # that release's
