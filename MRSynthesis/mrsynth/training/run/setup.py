@@ -8,7 +8,7 @@ from pathlib import Path
 from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.progress import Progress
 from mrsynth.datasets.pairing import Pairing
-from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION, Split
+from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION, GivenSplit, Split
 from mrsynth.datasets.splits import assign_folds, assign_splits
 from mrsynth.models.catalogue import FOLDS_RECORD
 from mrsynth.models.patients import seen_by, split_of
@@ -138,7 +138,9 @@ def _draw_splits(config: TrainingConfig, prepared: Prepared) -> list[dict[str, S
     for subject in sorted(learnt):
         if (split := prepared.splits[subject]) in (VALIDATION, TEST):
             log.warning("%s trained the first model, so is not used as a %s patient.", subject, split)
-    given = {subject: TRAIN if subject in learnt else split for subject, split in prepared.splits.items()}
+    given: dict[str, GivenSplit] = {
+        subject: TRAIN if subject in learnt else split for subject, split in prepared.splits.items()
+    }
     if config.folds:
         return assign_folds(given, paired - learnt, recipe.validation_share, config.folds, prepared.contents)
     return [assign_splits(given, paired, recipe.validation_share, recipe.test_share, prepared.contents)]
