@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from mrsynth.registration.register import register as register
     from mrsynth.synthesis.batch import Outcome as Outcome
     from mrsynth.synthesis.demo import demo as demo
+    from mrsynth.synthesis.result import Segmentation as Segmentation
     from mrsynth.synthesis.result import Syntheses as Syntheses
     from mrsynth.synthesis.result import Synthesis as Synthesis
+    from mrsynth.synthesis.segment import segment as segment
     from mrsynth.synthesis.synthesize import synthesize as synthesize
     from mrsynth.synthesis.synthesizer import Synthesizer as Synthesizer
     from mrsynth.training.prepare import prepare as prepare
@@ -55,6 +57,8 @@ _HOMES = {
     "register": "registration.register",
     "Outcome": "synthesis.batch",
     "demo": "synthesis.demo",
+    "segment": "synthesis.segment",
+    "Segmentation": "synthesis.result",
     "Syntheses": "synthesis.result",
     "Synthesis": "synthesis.result",
     "synthesize": "synthesis.synthesize",

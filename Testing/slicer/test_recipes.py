@@ -12,7 +12,7 @@ from Testing.host.user import click, synthesize
 from Testing.support.training_data import small_arguments, write_dataset
 
 
-@pytest.mark.parametrize("recipe", recipe_names())
+@pytest.mark.parametrize("recipe", [name for name in recipe_names() if name != "anatomy"])  # that makes no images
 def test_a_recipes_model_runs_in_the_panel(host, panel, tmp_path, recipe):
     source, run = "t1" if recipe.startswith("pix2pix") else "ct", tmp_path / "mine"
     dataset = write_dataset(tmp_path / "dataset", ["a"])

@@ -16,7 +16,7 @@ from mrsynth import __version__
 from mrsynth.cli.terminal import HintFormatter, error_line
 from mrsynth.core.errors import is_refusal
 
-VERBS = ("demo", "synthesize", "convert", "register", "evaluate", "compare", "prepare", "train", "models")
+VERBS = ("demo", "synthesize", "segment", "convert", "register", "evaluate", "compare", "prepare", "train", "models")
 
 
 def build_parser(names: Sequence[str] = VERBS) -> argparse.ArgumentParser:

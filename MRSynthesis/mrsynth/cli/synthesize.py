@@ -21,6 +21,9 @@ PASSED_ON = (
     "registration",
     "device",
     "uncertainty",
+    "spacing",
+    "labels",
+    "anatomy_model",
     "dicom",
     "allow",
     "force",
@@ -37,6 +40,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--series", metavar="NUMBER|UID", help="the series to take from a DICOM folder")
     add_device(parser)
     add("--uncertainty", metavar="FILE", help="also write the expected error here; a folder for several results")
+    add("--labels", metavar="FILE", help="also write a label map here, as `segment` does; a folder for several inputs")
+    add_anatomy_arguments(parser)
     add("--dicom", action="store_true", help="write a series that belongs to the source's patient and study")
     add_allow(parser)
     add_overwrite(parser)
@@ -46,19 +51,35 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--registration", default="rigid", choices=("rigid", "affine", "none"), help="default: %(default)s")
 
 
+def add_anatomy_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--spacing", type=float, metavar="MM", help="use a grid of cubes, such as 1 mm (default: the input's grid)")
+    add("--anatomy-model", metavar="FILE", help="your own network for labels and for detail within thick slices")
+
+
 def run(options: Namespace) -> int:
-    inputs = [path for pattern in options.inputs for path in _expand(pattern)]
     further = {name: os.path.expanduser(path) for name, path in _by_contrast(options.further, "--with").items()}  # noqa: PTH111
     with progress_bar() as progress:
         outcomes = mrsynth.synthesize(
-            inputs if len(inputs) > 1 else inputs[0],
+            given_inputs(options),
             options.output,
             **{name: getattr(options, name) for name in PASSED_ON},
             further=further,
             further_series=_by_contrast(options.with_series, "--with-series"),
             progress=progress,
-            report=_show,
+            report=show_outcome,
         )
+    return summarise(outcomes)
+
+
+def given_inputs(options: Namespace) -> str | list[str]:
+    """The one input, or a list of several."""
+    inputs = [path for pattern in options.inputs for path in _expand(pattern)]
+    return inputs if len(inputs) > 1 else inputs[0]
+
+
+def summarise(outcomes: "list[Outcome]") -> int:
+    """Print how a batch went, and return the exit status."""
     failed = sum(bool(outcome.error) for outcome in outcomes)
     skipped = sum(outcome.skipped for outcome in outcomes)
     if len(outcomes) > 1 or skipped:
@@ -83,12 +104,12 @@ def _by_contrast(pairs: list[str], option: str) -> dict[str, str]:
     return values
 
 
-def _show(outcome: "Outcome") -> None:
+def show_outcome(outcome: "Outcome") -> None:
     from tqdm import tqdm
 
     for warning in outcome.warnings:
         tqdm.write(warning_line(warning.prefixed(f"{outcome.source}: ")), file=sys.stderr)
     if outcome.error:
         tqdm.write(with_hint(f"mrsynth: {outcome.error}", outcome.hint), file=sys.stderr)
-    for path in outcome.outputs:
+    for path in dict.fromkeys(filter(None, (*outcome.outputs, outcome.labels))):
         tqdm.write(str(path))

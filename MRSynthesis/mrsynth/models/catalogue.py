@@ -32,6 +32,7 @@ DEFAULT_MODEL: str = BundledName("ct-t2")
 BUNDLED_PREFIX = "bundled-"
 BUNDLED_FOLDER = Path(__file__).parent / "weights"
 SUFFIX = ".safetensors"
+BUNDLED_ANATOMY = BUNDLED_FOLDER / "second" / f"anatomy{SUFFIX}"  # it makes no images, so the lists leave it out
 # What a training run leaves, as far as the users of its models need to know.
 RUN_MODEL, REVERSE_MODEL, RUN_RECORD, FOLDS_RECORD = f"model{SUFFIX}", f"reverse{SUFFIX}", "run.json", "folds.json"
 UNFINISHED = "Not measured: the run has not finished."  # its card's accuracy until then
@@ -169,7 +170,7 @@ def _models_in(folder: Path, quiet: bool = True) -> dict[str, ModelInfo]:
 
 
 def _model_files() -> list[Path]:
-    return [*_files_in(user_folder()), *_files_in(BUNDLED_FOLDER)]
+    return [*_files_in(user_folder()), *_files_in(BUNDLED_FOLDER), BUNDLED_ANATOMY]
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -14,6 +14,7 @@ GENERATORS = {
     "unet": "UNet",
     "resnet": "ResnetGenerator",
     "pix2pix": "Pix2PixGenerator",
+    "anatomy": "AnatomyNet",
 }
 MAX_WIDTH = 4096  # filters in a layer
 MAX_COUNT = 64  # of blocks, levels, or anything else

@@ -10,7 +10,7 @@ from torch.nn import functional
 MAX_LEVELS = 10
 
 
-def _convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+def convolution(before: int, after: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """There is no normalisation: it would make a pixel's brightness depend on the rest of the batch or slice."""
     layer = nn.Conv2d(before, after, kernel, stride, padding=(kernel - 1) // 2)
     nn.init.normal_(layer.weight, std=(1.28 / (before * kernel**2)) ** 0.5)  # a little below He's, for the sums
@@ -46,16 +46,16 @@ class UNet(nn.Module):
             raise ValueError(f"network.widths has {len(widths)} levels, and the limit is {MAX_LEVELS}")
         in_channels *= 2 if magnify else 1
         self.multiple = min(2 ** len(widths), 8)  # deeper levels may have odd sides, which spares padding
-        self.stem = nn.Sequential(_convolution(in_channels, widths[0], 6, 2), _convolution(widths[0], widths[0]))
+        self.stem = nn.Sequential(convolution(in_channels, widths[0], 6, 2), convolution(widths[0], widths[0]))
         self.down = nn.ModuleList(
-            nn.Sequential(_convolution(fine, coarse, stride=2), _convolution(coarse, coarse))
+            nn.Sequential(convolution(fine, coarse, stride=2), convolution(coarse, coarse))
             for fine, coarse in pairwise(widths)
         )
-        self.bottom = nn.Sequential(_convolution(widths[-1], widths[-1]), _convolution(widths[-1], widths[-1]))
+        self.bottom = nn.Sequential(convolution(widths[-1], widths[-1]), convolution(widths[-1], widths[-1]))
         # Skips are added, not concatenated: half the work in the widest layers.
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(
-            nn.Sequential(_convolution(width, width), _convolution(width, width)) for width in widths[:-1]
+            nn.Sequential(convolution(width, width), convolution(width, width)) for width in widths[:-1]
         )
         self.head = nn.Conv2d(widths[0], 4 * out_channels, 3, padding=1)
 

@@ -1,8 +1,8 @@
 """Synthesis into files, for one input or many."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,8 +36,10 @@ class Outcome:
         error: Why it failed.
         skipped: The result was there already.
         warnings: What the user should know about the result.
-        outputs: The path of each target's synthetic image.
+        outputs: The path of each target's synthetic image; from `segment`, that of the label map.
         hint: If it failed, the option that would help.
+        labels: The label map's path, if one was asked for.
+        volumes: Its volumes in ml, as in `Segmentation`.
     """
 
     source: Path
@@ -47,6 +49,8 @@ class Outcome:
     warnings: tuple[Notice, ...] = ()
     outputs: tuple[Path, ...] = ()
     hint: Hint | None = None
+    labels: Path | None = None
+    volumes: Mapping[str, float] = field(default_factory=dict, repr=False, hash=False)
 
 
 @dataclass(frozen=True)
@@ -66,10 +70,11 @@ class Batch:
     """A request, and where its results go. `synthesize` documents the fields."""
 
     request: Request
-    output: Path
+    output: Path | None  # None if only labels are wanted
     uncertainty: Path | None
     dicom: bool
     overwrite: bool
+    labels: Path | None = None
 
     def run(
         self, scans: Sequence[Path | LoadedScan], progress: Progress, report: Callable[[Outcome], None], go_on: bool
@@ -100,16 +105,19 @@ class Batch:
     def _plan(self, paths: list[Path], scans: Sequence[Path | LoadedScan]) -> list[list[Destination]]:
         """Each input's destinations. Whatever is wrong with all of them is refused here, before any work."""
         targets = self.request.targets
-        plans = [plan(paths, targets, self.output, OutputKind.IMAGE, self.dicom)]
+        plans = [plan(paths, targets, self.output, OutputKind.IMAGE, self.dicom)] if self.output else []
         if self.uncertainty:
             as_dicom = self.dicom and not is_volume_file(self.uncertainty)
             plans.append(plan(paths, targets, self.uncertainty, OutputKind.EXPECTED_ERROR, as_dicom))
+        if self.labels:
+            plans.append(plan(paths, targets[:1], self.labels, OutputKind.LABELS, dicom=False))
         if self.dicom:
             self._check_exportable()
         each = [list(chain(*own)) for own in zip(*plans, strict=True)]
         given = [scan for scan in (*scans, *(one.scan for one in self.request.further)) if isinstance(scan, Path)]
         wanted = [(one.path, one.kind) for one in chain(*each)]
-        refuse_inputs(wanted + [(self.output, wanted[0][1])] * self.dicom, chain(*map(_files_of, given)))
+        folders = [(self.output, wanted[0][1])] if self.output and self.dicom else []
+        refuse_inputs(wanted + folders, chain(*map(_files_of, given)))
         # Whether what lies there is this input's finished result is known only when the input has been read.
         Outputs([(one.path, one.kind) for one in each[0]], overwrite=True)
         return each
@@ -123,10 +131,11 @@ class Batch:
 
     def _read(self, scan: Path | LoadedScan, planned: list[Destination]) -> _Case:
         sources = self.request.read(scan)
-        fingerprint = sources.fingerprint(self.dicom, self.request.registration)
+        fingerprint = sources.fingerprint(self.dicom, *self.request.settings)
         destinations = [one.fitted(sources.image) for one in planned]
-        result = (fingerprint, self.request.model.identity, sources.image.GetDepth())
-        finished = {} if self.overwrite else {one: mark for one in destinations if (mark := one.finished(*result))}
+        depth, identity = self.request.depth(sources.image), self.request.identity
+        kept = () if self.overwrite else destinations
+        finished = {one: mark for one in kept if (mark := one.finished(fingerprint, identity(one.shows), depth))}
         wanted = [(one.path, one.kind) for one in destinations if one not in finished]
         outputs = Outputs(wanted, overwrite=self.overwrite)
         scans = self.request.calibrate(sources) if wanted else []
@@ -135,9 +144,18 @@ class Batch:
     def _finish(self, source: Path, case: _Case, synthesizer: "Synthesizer", progress: Progress) -> Outcome:
         written = self._write(case, synthesizer, progress) if case.scans else []
         images = tuple(one.path for one in case.destinations if one.shows is OutputKind.IMAGE)
+        labels = tuple(one.path for one in case.destinations if one.shows is OutputKind.LABELS)
         marks = [*case.finished.values(), *written]
         warnings = tuple(dict.fromkeys(warning for mark in marks for warning in mark.warnings))
-        return Outcome(source, images[0], skipped=not written, warnings=warnings, outputs=images)
+        return Outcome(
+            source,
+            (images or labels)[0],
+            skipped=not written,
+            warnings=warnings,
+            outputs=images or labels,
+            labels=labels[0] if labels else None,
+            volumes=dict(volume for mark in marks for volume in mark.volumes),
+        )
 
     def _write(self, case: _Case, synthesizer: "Synthesizer", progress: Progress) -> list[Provenance]:
         results = self.request.run(synthesizer, case.sources, case.scans, part(progress, 0, 0.9))

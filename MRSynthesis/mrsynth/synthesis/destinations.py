@@ -65,7 +65,8 @@ class Destination:
         """That of what is here, if it shows the same thing. Any one slice of a series may be damaged."""
         paths = _exported_slices(self.path) if self.dicom else [self.path]
         mark = next(filter(None, map(files.read_provenance, filter(Path.is_file, paths))), None)
-        return mark if mark and (mark.contrast, mark.kind) == (self.target, self.shows) else None
+        is_same = mark and mark.kind == self.shows and (mark.contrast == self.target or mark.kind == OutputKind.LABELS)
+        return mark if is_same else None
 
     def _depth(self) -> int:
         """How many slices can be read here."""
@@ -96,6 +97,12 @@ def plan(
     in_place = Destination(output, targets[0], shows, dicom)
     if single and dicom and (is_free(output) or in_place.mark()):
         return [[in_place]]
+    if shows is OutputKind.LABELS:
+        names = (
+            f"{name}_model-labels{_suffix_for(source)}"
+            for name, source in zip(distinct_names(sources), sources, strict=True)
+        )
+        return [[Destination(output / name, targets[0], shows)] for name in names]
     label = "" if shows is OutputKind.IMAGE else "-" + shows.replace(" ", "-")
     endings = [label if dicom else label + _suffix_for(source) for source in sources]
     return [

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
@@ -13,12 +14,16 @@ from mrsynth.calibration import Calibration, calibrate
 from mrsynth.core.contrasts import Contrast, parse_contrast, parse_contrasts
 from mrsynth.core.errors import MRSynthError, WrongType
 from mrsynth.core.progress import Progress
+from mrsynth.models.anatomy import anatomy_model_for, no_labels
 from mrsynth.models.description import ModelInfo
 from mrsynth.outputs import as_path
+from mrsynth.synthesis.cubes import CubeGrid, checked_spacing
 from mrsynth.synthesis.result import Syntheses
 from mrsynth.synthesis.sources import Alignment, GivenScan, Sources, read_sources
+from mrsynth.volumes.axial import AxialView
 from mrsynth.volumes.files import LoadedScan, read_scan
 from mrsynth.volumes.formats import header_of
+from mrsynth.volumes.provenance import OutputKind
 
 if TYPE_CHECKING:
     from mrsynth.synthesis.synthesizer import Synthesizer
@@ -40,10 +45,37 @@ class Request:
     uncertainty: bool
     allow: tuple[str, ...]
     loaded: "Synthesizer | None" = None
+    spacing: float | None = None
+    labels: bool = False
+    anatomy_model: str | Path | None = None
 
     def __post_init__(self) -> None:
         if self.registration not in REGISTRATIONS:
             raise MRSynthError(f"The registration must be one of {', '.join(REGISTRATIONS)}.")
+        checked_spacing(self.spacing)
+        if self.loaded and self.anatomy_model:
+            raise MRSynthError("A Synthesizer has its own anatomy model. Give `anatomy_model` when it is made.")
+        if self.labels and not self.anatomy:
+            raise no_labels(self.model)
+
+    @cached_property
+    def anatomy(self) -> ModelInfo | None:
+        """The anatomy model that follows the model, if any does."""
+        return self.loaded.anatomy_model if self.loaded else anatomy_model_for(self.model, self.anatomy_model)
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """What decides the results, beside the scans and the model."""
+        cubes = (float(self.spacing), self.anatomy and self.anatomy.identity) if self.spacing else ()
+        return (self.registration, *cubes)
+
+    def identity(self, kind: OutputKind) -> str:
+        """Of the model whose mark an output of this `kind` bears."""
+        return self.anatomy.identity if kind is OutputKind.LABELS and self.anatomy else self.model.identity
+
+    def depth(self, image: sitk.Image) -> int:
+        """How many slices the results of this `image` have."""
+        return CubeGrid.over(AxialView.of(image), self.spacing).shape[0] if self.spacing else image.GetDepth()
 
     def read(self, scan: Path | LoadedScan) -> Sources:
         return read_sources(GivenScan(scan, self.model.description.source, self.series), self.further, self.allow)
@@ -56,7 +88,7 @@ class Request:
     def load_model(self) -> "Synthesizer":
         from mrsynth.synthesis.synthesizer import Synthesizer  # late, so that a scan is read while torch loads
 
-        return self.loaded or Synthesizer(self.model, self.device)
+        return self.loaded or Synthesizer(self.model, self.device, anatomy_model=self.anatomy_model)
 
     def run(
         self, synthesizer: "Synthesizer", sources: Sources, scans: list[Calibration], progress: Progress
@@ -69,6 +101,8 @@ class Request:
             dict(zip(self.model.description.source_contrasts[1:], scans[1:], strict=True)),
             targets=self.targets,
             uncertainty=self.uncertainty,
+            spacing=self.spacing,
+            labels=self.labels,
             allow=self.allow,
             registration=self.registration,
             progress=progress,

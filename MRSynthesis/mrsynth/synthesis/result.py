@@ -7,7 +7,35 @@ import SimpleITK as sitk
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.notices import Notice
-from mrsynth.volumes.provenance import OutputKind
+from mrsynth.volumes.provenance import OutputKind, provenance_of
+
+PARTIAL_BRAIN = Notice("partial-brain", "The scan does not cover the whole brain, so the volumes are partial.")
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """A model's label map of one head CT.
+
+    Attributes:
+        labels: FreeSurfer's numbers as uint8, marked as coming from a model. `core.structures` names them.
+    """
+
+    labels: sitk.Image = field(repr=False)
+
+    @property
+    def volumes(self) -> dict[str, float]:
+        """In ml, by name: "intracranial", "brain" and "ventricles", and then each label, such as "left thalamus"."""
+        return dict(mark.volumes) if (mark := provenance_of(self.labels)) else {}
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """What the user should know about it. Each is a text with a `code`."""
+        return mark.warnings if (mark := provenance_of(self.labels)) else ()
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the scan misses a part of the brain, so that the volumes are too small."""
+        return any(warning.code == PARTIAL_BRAIN.code for warning in self.warnings)
 
 
 @dataclass(frozen=True)
@@ -34,9 +62,14 @@ class Synthesis:
         """Its expected absolute difference from an acquired image, in its own unit, if that was asked for."""
         return self.outputs.get(OutputKind.EXPECTED_ERROR)
 
+    @property
+    def segmentation(self) -> Segmentation | None:
+        """The label map on the same grid, if that was asked for."""
+        return Segmentation(self.outputs[OutputKind.LABELS]) if OutputKind.LABELS in self.outputs else None
+
     def _repr_png_(self) -> bytes:
         """Jupyter shows this."""
-        return _picture(self.source, self.outputs.values())
+        return _picture(self.source, (one for kind, one in self.outputs.items() if kind is not OutputKind.LABELS))
 
 
 class Syntheses(dict[Contrast, Synthesis]):

@@ -35,6 +35,9 @@ class _Options(TypedDict, total=False):
     registration: Alignment
     device: str
     uncertainty: PathName | bool | None
+    spacing: float | None
+    labels: PathName | bool | None
+    anatomy_model: str | Path | None
     dicom: bool
     allow: str | Iterable[str]
     force: bool
@@ -71,6 +74,9 @@ def synthesize(
     registration: Alignment = "rigid",
     device: str = "auto",
     uncertainty: PathName | bool | None = None,
+    spacing: float | None = None,
+    labels: PathName | bool | None = None,
+    anatomy_model: str | Path | None = None,
     dicom: bool = False,
     allow: str | Iterable[str] = (),
     force: bool = False,
@@ -92,6 +98,9 @@ def synthesize(
         registration: How they are aligned to the first: "rigid", "affine", or "none" if they already are.
         device: "auto", "cpu", "cuda" or "mps".
         uncertainty: The file or folder for the expected error; without an `output`, True.
+        spacing: The side in mm of the cubes that the results lie on. By default they lie on the input's grid.
+        labels: The file or folder for a label map, as `segment` makes it; without an `output`, True.
+        anatomy_model: The network for labels and for detail within thick slices. The bundled CT model has its own.
         dicom: Write DICOM series that belong to the input's patient and study.
         allow: The codes of checks to go on past, instead of raising `FailedCheck`. Each leaves a warning.
         force: Allow them all.
@@ -104,25 +113,37 @@ def synthesize(
         "all" or names several, `Syntheses`, a dictionary of them by contrast.
     """
     many = is_list(inputs)
-    scans = _distinct_paths(inputs) if many else [as_scan(inputs, "inputs")]
+    scans = distinct_paths(inputs) if many else [as_scan(inputs, "inputs")]
     if len(scans) > 1 and further:
         raise MRSynthError("Further scans belong to one patient. Give only one input with them.")
-    info, loaded = _found(model)
+    info, loaded = found_model(model)
     targets, others = chosen_targets(info, target), further_scans(info, further or {}, further_series or {})
     request = Request(
-        info, targets, series, others, registration, device, bool(uncertainty), allowed_codes(allow, force), loaded
+        model=info,
+        targets=targets,
+        series=series,
+        further=others,
+        registration=registration,
+        device=device,
+        uncertainty=bool(uncertainty),
+        allow=allowed_codes(allow, force),
+        loaded=loaded,
+        spacing=spacing,
+        labels=bool(labels),
+        anatomy_model=anatomy_model,
     )
     if output is not None:
         error_path = as_path(uncertainty, "uncertainty") if uncertainty else None
-        batch = Batch(request, as_path(output, "output"), error_path, dicom, overwrite)
+        label_path = as_path(labels, "labels") if labels else None
+        batch = Batch(request, as_path(output, "output"), error_path, dicom, overwrite, label_path)
         return batch.run(scans, progress, report, go_on=many)
-    if many or dicom or not isinstance(uncertainty, bool | None):
-        raise MRSynthError("A list of inputs, `dicom` and a path for `uncertainty` each need an `output`.")
-    results = _in_memory(request, scans[0], progress)
+    if many or dicom or not all(isinstance(one, bool | None) for one in (uncertainty, labels)):
+        raise MRSynthError("A list of inputs, `dicom` and a path for `uncertainty` or `labels` each need an `output`.")
+    results = in_memory(request, scans[0], progress)
     return results if len(targets) > 1 or (target or "").strip().lower() == ALL_TARGETS else results[targets[0]]
 
 
-def _found(model: Model) -> tuple[ModelInfo, "Synthesizer | None"]:
+def found_model(model: Model) -> tuple[ModelInfo, "Synthesizer | None"]:
     if isinstance(model, str | ModelInfo):
         return find_model(model), None
     if isinstance(model, os.PathLike):
@@ -132,14 +153,14 @@ def _found(model: Model) -> tuple[ModelInfo, "Synthesizer | None"]:
     return model.model, model
 
 
-def _distinct_paths(inputs: Any) -> list[Path | LoadedScan]:
+def distinct_paths(inputs: Any) -> list[Path | LoadedScan]:
     paths = [header_of(as_path(path, f"inputs[{index}]")) for index, path in enumerate(inputs)]
     if not paths:
-        raise MRSynthError("There are no inputs to synthesize from.")
+        raise MRSynthError("There are no inputs.")
     return list({path.absolute(): path for path in paths}.values())
 
 
-def _in_memory(request: Request, scan: Path | LoadedScan, progress: Progress) -> Syntheses:
+def in_memory(request: Request, scan: Path | LoadedScan, progress: Progress) -> Syntheses:
     with ThreadPoolExecutor(1) as reader:
         sources = reader.submit(request.read, scan)
         scans = reader.submit(lambda: request.calibrate(sources.result()))

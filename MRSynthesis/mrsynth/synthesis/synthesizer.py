@@ -1,9 +1,9 @@
-"""From a patient's scans to synthetic ones, on the grid of the first."""
+"""From a patient's scans to synthetic ones, on the grid of the first or in cubes over it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
 
@@ -18,12 +18,17 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice, allowed_codes, enforce
 from mrsynth.core.progress import Progress, part, silent
 from mrsynth.core.scales import IntensityScale
+from mrsynth.models.anatomy import anatomy_model_for, no_labels, refuse_as_first
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model
 from mrsynth.models.description import EXPECTED_ERROR, IMAGE, ModelInfo
 from mrsynth.models.storage import load_generator
+from mrsynth.networks.anatomy_layout import ANATOMY, CONTRASTS
 from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.intensity import final_errors, final_values, network_slices, tissue_share
+from mrsynth.synthesis.anatomy import Anatomy, find_anatomy
+from mrsynth.synthesis.cubes import CubeGrid, Detail, checked_spacing
 from mrsynth.synthesis.inference import SliceRunner
+from mrsynth.synthesis.labels import label_map
 from mrsynth.synthesis.result import Syntheses, Synthesis
 from mrsynth.synthesis.sources import Alignment
 from mrsynth.synthesis.suitability import judge_sources
@@ -33,6 +38,9 @@ from mrsynth.volumes.provenance import OutputKind, Provenance, mark_synthetic
 LEAST_COVERED = 0.95  # of the first source's head; if a further source shows less, the result says so
 WINDOWED_CT = Notice(
     "windowed-ct", "This is windowed CT, from 0 to 80, and not Hounsfield units: air reads 0 and bone 80."
+)
+INTERPOLATED = Notice(
+    "interpolated", "This model's result was only interpolated to the new spacing: it gains no detail."
 )
 
 Scan: TypeAlias = Source | Calibration
@@ -46,6 +54,7 @@ class Synthesizer:
         device: "auto", "cpu", "cuda" or "mps". A GPU that fails is reported and tried again for each volume.
         reverse: Use the file's reverse generator, from its target to its source.
         target: Which of the model's targets a call gives. By default, the one that `model` stands for.
+        anatomy_model: The network for labels and for detail within thick slices. The bundled CT model has its own.
     """
 
     def __init__(
@@ -55,15 +64,23 @@ class Synthesizer:
         reverse: bool = False,
         *,
         target: str | None = None,
+        anatomy_model: str | Path | ModelInfo | None = None,
     ) -> None:
         self.info = find_model(model, target)
         self.description = self.info.description.reversed() if reverse else self.info.description
         self.target = self.description.target if reverse else self.info.target
         self.model = replace(self.info, description=self.description, target=self.target)  # as it is run
+        refuse_as_first(self.model)
+        self._chosen_anatomy = anatomy_model
         expects_gpu = device in ("cuda", "mps") or (device == "auto" and torch.cuda.is_available())
         self._gpu = device if expects_gpu else None
         generator, settings = load_generator(self.info, reverse), self.description.preprocessing
         self._runner = SliceRunner(generator, settings, CPU if expects_gpu else choose_device(device))
+
+    @cached_property
+    def anatomy_model(self) -> ModelInfo | None:
+        """The anatomy model that follows this one, if any does."""
+        return anatomy_model_for(self.model, self._chosen_anatomy)
 
     def __call__(
         self,
@@ -71,6 +88,8 @@ class Synthesizer:
         further: Mapping[str, Scan] | None = None,
         *,
         uncertainty: bool = False,
+        spacing: float | None = None,
+        labels: bool = False,
         allow: str | Iterable[str] = (),
         force: bool = False,
         registration: Alignment = "rigid",
@@ -82,6 +101,8 @@ class Synthesizer:
             image: The scan of the model's first source: a path, an image, or its calibration if that is at hand.
             further: The same patient's scans of its other sources, by contrast.
             uncertainty: Also make the expected error.
+            spacing: The side in mm of the cubes that the results lie on. By default they lie on the scan's grid.
+            labels: Also make a label map.
             allow: The codes of checks to go on past, instead of raising `FailedCheck`. Each leaves a warning.
             force: Allow them all.
             registration: How further scans are aligned to the first: "rigid", "affine", or "none" if they already are.
@@ -92,6 +113,8 @@ class Synthesizer:
             further,
             targets=[self.target],
             uncertainty=uncertainty,
+            spacing=spacing,
+            labels=labels,
             allow=allow,
             force=force,
             registration=registration,
@@ -106,6 +129,8 @@ class Synthesizer:
         *,
         targets: Iterable[str] | None = None,
         uncertainty: bool = False,
+        spacing: float | None = None,
+        labels: bool = False,
         allow: str | Iterable[str] = (),
         force: bool = False,
         registration: Alignment = "rigid",
@@ -120,6 +145,9 @@ class Synthesizer:
         infos = [self.model.with_target(target) for target in targets or model.target_contrasts]
         if uncertainty and EXPECTED_ERROR not in model.architecture.outputs:
             raise MRSynthError(f"The model {self.info.name} gives no expected error. The unet recipes train one.")
+        if labels and not self.anatomy_model:
+            raise no_labels(self.model)
+        spacing = checked_spacing(spacing)
         images = [image, *self._in_order(further or {})]
         progress(0, "Finding the head")
         allow = allowed_codes(allow, force)
@@ -134,19 +162,46 @@ class Synthesizer:
         grid = SliceGrid.around(
             scans[0].view, verdict.head, model.preprocessing, multiple=runner.multiple, least_side=runner.least_side
         )
+        cubes = CubeGrid.over(grid.view, spacing) if spacing else None
         slices, weight, gaps = self._sample(scans, grid)
+        warnings += gaps + ((INTERPOLATED,) if cubes and not self.anatomy_model else ())
         names = (IMAGE, EXPECTED_ERROR) if uncertainty else (IMAGE,)
         channels = [model.output_channel(info.target, name) for info in infos for name in names]
         if self._gpu and runner.device == CPU:
             runner.device = choose_device(self._gpu)
-        outputs = runner(slices, grid.neighbour_step, part(progress, start, 0.9), channels)
+        anatomy, shared = None, {}
+        if (labels or (cubes and grid.neighbour_step == 1)) and self.anatomy_model:
+            every = runner(slices, grid.neighbour_step, part(progress, start, 0.4))
+            outputs, anatomy = every[channels], self._anatomy(slices, every, weight, grid, labels, progress)
+            if labels:
+                mark = Provenance(
+                    self.anatomy_model.stem, self.anatomy_model.identity, ANATOMY, OutputKind.LABELS, warnings
+                )
+                shared[OutputKind.LABELS] = label_map(anatomy, grid, cubes, mark)
+        else:
+            outputs = runner(slices, grid.neighbour_step, part(progress, start, 0.9), channels)
         progress(0.9, "Resampling")
-        finish = partial(_finished, grid=grid, weight=weight, warnings=warnings + gaps)
+        details = anatomy.details if anatomy else {}
+        finish = _Finisher(grid, weight, warnings, cubes, details, shared)
         if len(infos) == 1:  # in this thread, where Ctrl-C takes effect at once
             return Syntheses({infos[0].target: finish(infos[0], outputs)})
         with ThreadPoolExecutor(torch.get_num_threads()) as threads:
             results = list(threads.map(finish, infos, np.split(outputs, len(infos))))
         return Syntheses({info.target: result for info, result in zip(infos, results, strict=True)})
+
+    @cached_property
+    def _anatomy_runner(self) -> SliceRunner:
+        assert self.anatomy_model is not None
+        return SliceRunner(load_generator(self.anatomy_model), self.anatomy_model.description.preprocessing, CPU)
+
+    def _anatomy(
+        self, ct: np.ndarray, outputs: np.ndarray, weight: np.ndarray, grid: SliceGrid, labels: bool, progress: Progress
+    ) -> Anatomy:
+        """Run the second network on the first one's input, `ct`, and on all its `outputs`."""
+        images = outputs[[self.description.output_channel(contrast) for contrast in CONTRASTS]]
+        mr, runner = final_values(IntensityScale.MR_MEDIAN, images, weight), self._anatomy_runner
+        runner.device = self._runner.device
+        return find_anatomy(runner, ct, mr, weight, grid, labels, part(progress, 0.4, 0.9))
 
     def _in_order(self, further: Mapping[str, Scan]) -> list[Scan]:
         given = {contrast.strip().lower(): image for contrast, image in further.items()}
@@ -194,23 +249,35 @@ def _aligned(
     return (scan if moved is scan.image else calibrate(moved, contrast)), warnings
 
 
-def _finished(
-    model: ModelInfo, outputs: np.ndarray, grid: SliceGrid, weight: np.ndarray, warnings: tuple[Notice, ...]
-) -> Synthesis:
-    """One target's `outputs`, which are its image and perhaps its expected error, on the scan's own grid."""
-    target = model.scaled_target
-    if target.is_windowed_ct:
-        warnings += (WINDOWED_CT,)
-    unit = CT.unit if target.in_hounsfield_units else ""
-    provenance = Provenance(model.name, model.identity, target.contrast, warnings=warnings, unit=unit)
+@dataclass(frozen=True)
+class _Finisher:
+    """Puts the network's outputs on the `cubes`, or else on the scan's own grid."""
 
-    def restored(values: np.ndarray, air: float, kind: OutputKind) -> sitk.Image:
-        volume = grid.view.restore(grid.put_back(values, air), air)
-        mark_synthetic(volume, replace(provenance, kind=kind))
-        return volume
+    grid: SliceGrid
+    weight: np.ndarray
+    warnings: tuple[Notice, ...]
+    cubes: CubeGrid | None
+    details: Mapping[str, Detail]  # by contrast
+    shared: Mapping[OutputKind, sitk.Image]  # what every target's result also holds
 
-    image, error = OutputKind.IMAGE, OutputKind.EXPECTED_ERROR
-    volumes = {image: restored(final_values(target.scale, outputs[0], weight), target.scale.air, image)}
-    if len(outputs) > 1:
-        volumes[error] = restored(final_errors(target.scale, outputs[0], weight, outputs[1]), 0.0, error)
-    return Synthesis(volumes, warnings, grid.view.original)
+    def __call__(self, model: ModelInfo, outputs: np.ndarray) -> Synthesis:
+        """From one target's `outputs`, which are its image and perhaps its expected error."""
+        target, grid, cubes = model.scaled_target, self.grid, self.cubes
+        warnings = self.warnings + ((WINDOWED_CT,) if target.is_windowed_ct else ())
+        unit = CT.unit if target.in_hounsfield_units else ""
+        provenance = Provenance(model.name, model.identity, target.contrast, warnings=warnings, unit=unit)
+
+        def restored(values: np.ndarray, air: float, kind: OutputKind, detail: Detail | None = None) -> sitk.Image:
+            if cubes:
+                volume = cubes.image(cubes.resampled(values, grid, air, detail), air)
+            else:
+                volume = grid.view.restore(grid.put_back(values, air), air)
+            mark_synthetic(volume, replace(provenance, kind=kind))
+            return volume
+
+        image, error = OutputKind.IMAGE, OutputKind.EXPECTED_ERROR
+        values = final_values(target.scale, outputs[0], self.weight)
+        volumes = {image: restored(values, target.scale.air, image, self.details.get(target.contrast))}
+        if len(outputs) > 1:
+            volumes[error] = restored(final_errors(target.scale, outputs[0], self.weight, outputs[1]), 0.0, error)
+        return Synthesis({**volumes, **self.shared}, warnings, grid.view.original)

@@ -12,6 +12,7 @@ from mrsynth.core.contrasts import Contrast, parse_contrasts
 from mrsynth.core.errors import Hint, MRSynthError, WrongType
 from mrsynth.core.notices import ALL
 from mrsynth.datasets.pairing import MAX_DAYS
+from mrsynth.models.anatomy import require_feeds_anatomy
 from mrsynth.models.catalogue import BUNDLED_FOLDER, find_model, listed_model, user_folder
 from mrsynth.models.description import CALIBRATION, MAX_CONTRASTS, Description, ModelInfo, ScaledContrast
 from mrsynth.outputs import PathName, as_path
@@ -43,14 +44,18 @@ class TrainingConfig:
 
     @property
     def slicing(self) -> Slicing:
+        first = find_model(self.recipe.first_model) if self.recipe.first_model else None
+        if first:
+            require_feeds_anatomy(first)
         return Slicing(
             self.description.sources,
             self.description.targets,
             self.description.preprocessing,
             self.recipe.registration,
-            simulated=self.recipe.simulates_ct,
+            simulated=self.recipe.simulates_ct or bool(first),
             unpaired=self.recipe.uses_unpaired,
-            label_maps=self.recipe.uses_label_maps,
+            label_maps=self.recipe.uses_label_maps or bool(first),
+            first_model=first,
             allow=self.allow,
         )
 

@@ -78,6 +78,11 @@ class Recipe:
         return bool(self.options.get("simulated"))
 
     @property
+    def first_model(self) -> str:
+        """The model whose images an anatomy network takes; empty for any other network."""
+        return str(self.options.get("first_model", ""))
+
+    @property
     def uses_unpaired(self) -> bool:
         return bool(self.options.get("unpaired"))
 

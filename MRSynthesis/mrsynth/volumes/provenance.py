@@ -30,6 +30,7 @@ class OutputKind(StrEnum):
     IMAGE = "image"
     EXPECTED_ERROR = "expected error"
     DIFFERENCE = "difference"
+    LABELS = "labels"
 
 
 class Tagged(Protocol):
@@ -54,6 +55,7 @@ class Provenance:
     warnings: tuple[Notice, ...] = ()
     fingerprint: str = ""  # a hash of the input, by which a batch knows what is done
     unit: str = ""  # "HU" for a CT in true Hounsfield units, and for its maps
+    volumes: tuple[tuple[str, float], ...] = ()  # of a label map: each structure's name and millilitres
 
     @property
     def is_windowed_ct(self) -> bool:
@@ -81,7 +83,8 @@ class Provenance:
                 Notice(str(code), str(text), severity) for text, (code, severity) in zip(texts, codes, strict=True)
             )
             fingerprint, unit = (str(fields.get(name, "")) for name in ("fingerprint", "unit"))
-            return cls(model, identity, contrast, kind, warnings, fingerprint, unit)
+            volumes = tuple((str(name), float(ml)) for name, ml in fields.get("volumes", ()))
+            return cls(model, identity, contrast, kind, warnings, fingerprint, unit, volumes)
         except (ValueError, KeyError, TypeError):
             return UNKNOWN
 

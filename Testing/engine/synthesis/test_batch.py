@@ -83,9 +83,9 @@ def test_the_model_loads_once_and_the_next_case_is_read_meanwhile(tmp_path, coho
     loads, second_read, read = [], threading.Event(), files.read_scan
 
     class Waiting(synthesizer.Synthesizer):
-        def __init__(self, *arguments):
+        def __init__(self, *arguments, **options):
             loads.append(self)
-            super().__init__(*arguments)
+            super().__init__(*arguments, **options)
 
         def all_targets(self, *scans, **settings):
             assert second_read.wait(60)

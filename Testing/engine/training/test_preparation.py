@@ -29,7 +29,7 @@ from Testing.support.training_data import SMALL, small_arguments, write_dataset
 
 
 def outlined(recipe):
-    return build_weightless(recipe, recipe.describe("ct", "t2"))
+    return build_weightless(recipe, recipe.describe("ct", "t2+t1+flair" if recipe.first_model else "t2"))
 
 
 def stacks_in(cache):
@@ -43,6 +43,7 @@ def test_the_bundled_recipes():
         "mrgan": ["sources", "targets", "paired"],
         "unet-simulated-ct": ["paired", "labels"],
         "mrgan-unpaired": ["sources", "targets"],
+        "anatomy": ["anatomy"],
     }
     assert load_recipe("pix2pix-512").describe("t1", "t2").preprocessing.size == 512
 

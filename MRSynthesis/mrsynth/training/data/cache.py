@@ -18,7 +18,7 @@ from mrsynth import __version__
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import ALL
 from mrsynth.core.scales import IntensityScale
-from mrsynth.models.description import CALIBRATION, Preprocessing, ScaledContrast
+from mrsynth.models.description import CALIBRATION, ModelInfo, Preprocessing, ScaledContrast
 from mrsynth.outputs import Folder
 from mrsynth.outputs.atomic import write_text
 
@@ -46,6 +46,7 @@ class Slicing:
     unpaired: bool = False  # lone scans are wanted too
     label_maps: bool = False  # and so are label maps, to simulate from
     allow: tuple[str, ...] = ()  # the faults with which scans are still paired
+    first_model: ModelInfo | None = None  # for the anatomy network: only label maps count, and this model is run
 
     @property
     def source_contrasts(self) -> tuple[str, ...]:
@@ -85,7 +86,7 @@ class Slicing:
         geometry = {name: getattr(self.preprocessing, name) for name in ("pixel_mm", "size", "slab_mm", "neighbours")}
         fields: dict[str, Any] = {name: getattr(self, name) for name in ("registration", "simulated", "unpaired")}
         later = {"label_maps": self.label_maps, "force": ALL in self.allow, "allow": sorted({*self.allow} - {ALL})}
-        later["cupping"] = self.preprocessing.cupping
+        later |= {"cupping": self.preprocessing.cupping, "first": self.first_model and self.first_model.identity}
         fields |= {name: value for name, value in later.items() if value}
         fields["preprocessing"] = geometry | {"mirror": self.preprocessing.mirror}
         for name, side in (("source", self.sources), ("target", self.targets)):

@@ -105,6 +105,8 @@ def _left_out(case: Case, error: Exception) -> tuple[Status, str]:
 
 
 def _groups(case: Case, slicing: Slicing) -> list[Group]:
+    if slicing.first_model:
+        return [(LABELS,)] if case.has(LABELS) else []
     sources, targets = slicing.pairing
     groups = [(*sources, *targets[::-1])]
     if slicing.simulated:
@@ -147,6 +149,10 @@ class CaseSlicer:
     def _label_parts(self, is_all: bool) -> list[CaseSlices]:
         """Many datasets call a lesion mask labels.nii.gz. That must not cost the case its scans."""
         seed = int(self.case.scans[LABELS].digest, 16) % 2**63
+        if first := self.slicing.first_model:
+            from mrsynth.training.data.whole_slicing import slice_whole_heads  # no other slicing needs torch
+
+            return list(slice_whole_heads(self._read(LABELS), first, self.slicing.preprocessing, seed))
         try:
             return slice_label_map(self._read(LABELS), self.slicing.preprocessing, seed)
         except MRSynthError as error:

@@ -19,6 +19,7 @@ from mrsynth.models.description import ModelInfo, ScaledContrast, read_info
 from mrsynth.models.storage import build_generator
 from mrsynth.training.data.batches import Pool
 from mrsynth.training.data.cache import HEAD
+from mrsynth.training.loop.anatomy_measuring import LESIONS, anatomy_accuracy
 from mrsynth.training.loop.fine_tuning import weights_for
 from mrsynth.training.loop.validation import Examples, examples_from, examples_of
 from mrsynth.training.objectives.base import Objective
@@ -53,6 +54,8 @@ class Measurement:
 
     def accuracy(self) -> str:
         """For the card: the scores on the patients who were held out."""
+        if self.run.config.recipe.first_model:
+            return anatomy_accuracy(self.run, self.objective)
         parent = self._parent_network()
         scored = [
             (examples, split, remark)
@@ -69,6 +72,8 @@ class Measurement:
 
     def lesions(self) -> str:
         """For the card: how it shows inserted findings, and how often it draws one that is not there."""
+        if self.run.config.recipe.first_model:
+            return LESIONS
         targets = tuple(one for one in self.run.config.description.targets if not one.contrast.is_ct)
         if not targets:
             return "Not measured: the test is for synthetic MR."

@@ -10,7 +10,12 @@ from mrsynth.networks import GENERATORS
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.recipe import Recipe, checked, require_one_of
 
-OBJECTIVES = {"unet": "UNetObjective", "mrgan": "MRGANObjective", "pix2pix": "Pix2PixObjective"}
+OBJECTIVES = {
+    "unet": "UNetObjective",
+    "mrgan": "MRGANObjective",
+    "pix2pix": "Pix2PixObjective",
+    "anatomy": "AnatomyObjective",
+}
 
 
 def build_objective(recipe: Recipe, description: Description) -> Objective:

@@ -9,6 +9,7 @@ from mrsynth.models.catalogue import REVERSE_MODEL, RUN_MODEL, UNFINISHED
 from mrsynth.models.description import Card, Description, ModelInfo, SeenScans
 from mrsynth.models.patients import salted, seen_by
 from mrsynth.models.storage import save_model
+from mrsynth.networks.anatomy_layout import ANATOMY
 from mrsynth.training.data.cache import LABELS, key_of
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.run.setup import Run
@@ -78,10 +79,10 @@ def _summary(run: Run, model: Description, iteration: int) -> str:
 def _training_data(run: Run, objective: Objective) -> str:
     counts = []
     for name, pool in run.training_pools(objective).items():
-        what = {"paired": "paired", LABELS: "label-map"}.get(name, pool.channels[0].upper())
+        what = {"paired": "paired", LABELS: "label-map", ANATOMY: "label-map"}.get(name, pool.channels[0].upper())
         counts.append(f"{len(pool)} {what} slices of {counted(pool.patients, 'patient')}")
     sentences = [f"{'; '.join(counts)}."]
-    if run.config.recipe.simulates_ct:
+    if run.config.slicing.simulated:
         sentences.append("The CT was simulated.")
     sentences.append(f"{'Invented' if objective.draws_lesions else 'No'} lesions were drawn into the slices.")
     warnings = Counter(warning for stack in run.prepared.stacks for warning in dict.fromkeys(stack.warnings))

@@ -149,6 +149,8 @@ def _draw_splits(config: TrainingConfig, prepared: Prepared) -> list[dict[str, S
 def _require_data(run: Run) -> None:
     slicing = run.config.slicing
     for name, pool in run.training_pools(build_weightless(run.config.recipe, run.config.description)).items():
+        if not len(pool) and slicing.first_model:
+            raise MRSynthError("This recipe needs a label map in the train split, in a file named labels.nii.gz.")
         if not len(pool):
             needed = " and a ".join(slicing.paired_contrasts if name == "paired" else pool.channels)
             could_be_unpaired = name == "paired" and not slicing.simulated and len(slicing.paired_contrasts) == 2

@@ -27,13 +27,13 @@ def label_stacks(
     """
     random = np.random.default_rng(seed)
     tissue = tissues_of(labels, spacing)
-    centre, pitch = _centre_of(tissue, "thalamus"), _pitch(tissue, spacing)
+    centre, pitch = _centre_of(tissue, "thalamus"), head_pitch(tissue, spacing)
     stacks = []
     for thickness_mm in LEVELS["labels.thicknesses"]:
         angles = [0, random.uniform(*span("labels.roll")), pitch - random.uniform(*span("labels.pitch"))]
         to_indices = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() / np.array(spacing)[:, None]
         slabs = _slabs(tissue, centre, to_indices, settings, round(thickness_mm / THIN_MM), random)
-        stacks.append(_stack(slabs, settings.pixel_mm, random))
+        stacks.append(slab_maps(slabs, tissue_properties(random), settings.pixel_mm, random))
     return stacks
 
 
@@ -41,7 +41,7 @@ def _centre_of(tissue: np.ndarray, name: str) -> np.ndarray:
     return np.argwhere(tissue == NUMBER[name]).mean(axis=0)
 
 
-def _pitch(tissue: np.ndarray, spacing: tuple[float, ...]) -> float:
+def head_pitch(tissue: np.ndarray, spacing: tuple[float, ...]) -> float:
     """By how many degrees the line from the eyes to the cerebellum falls; 0 if the map lacks either."""
     if NUMBER["eye"] not in tissue or NUMBER["cerebellum"] not in tissue:
         return 0.0
@@ -77,8 +77,10 @@ def _slabs(
     return slabs[shown[0] : shown[-1] + 1]
 
 
-def _stack(tissue: np.ndarray, pixel_mm: float, random: np.random.Generator) -> dict[str, np.ndarray]:
-    table = _properties(random)
+def slab_maps(
+    tissue: np.ndarray, table: np.ndarray, pixel_mm: float, random: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """`heads.LABEL_CHANNELS` of the `tissue` in (slab, thin slice, row, column), given its `tissue_properties`."""
     means = np.stack([table.take(slab, axis=0).mean(axis=0) for slab in tissue])
     smoothed = ndimage.gaussian_filter(means, level("labels.smoothing") / pixel_mm, axes=(1, 2), radius=1)
     maps = dict(zip(PROPERTIES, np.moveaxis(smoothed, -1, 0), strict=True))
@@ -99,7 +101,7 @@ def _stack(tissue: np.ndarray, pixel_mm: float, random: np.random.Generator) -> 
     return {name: values.astype(np.float16) for name, values in maps.items()}
 
 
-def _properties(random: np.random.Generator) -> np.ndarray:
+def tissue_properties(random: np.random.Generator) -> np.ndarray:
     """(tissue, property) for one head, in which the width of the sulci and the density of each nucleus are drawn."""
 
     def row(name: str, **shares: float) -> np.ndarray:

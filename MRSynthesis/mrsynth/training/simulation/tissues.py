@@ -35,12 +35,17 @@ NUMBER = {name: number for number, name in enumerate(TISSUES)}
 BRAIN = TISSUES[NUMBER["white"] : NUMBER["ventricle"]]
 
 
+def head_box(labels: np.ndarray) -> tuple[slice, ...]:
+    """The part of a map that is not all air."""
+    return ndimage.find_objects((labels > 0).view(np.uint8))[0] if labels.max() > 0 else ()
+
+
 def tissues_of(labels: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     """Each voxel's index in TISSUES, within the head's box.
 
     The maps draw sulci too wide and have no falx, so their fluid is divided further.
     """
-    labels = labels[ndimage.find_objects((labels > 0).view(np.uint8))[0] if labels.max() > 0 else ()].astype(np.int32)
+    labels = labels[head_box(labels)].astype(np.int32)
     table = np.full(max(int(labels.max()), *map(max, LABELS.values())) + 1, NUMBER["soft"], np.uint8)
     for name, numbers in LABELS.items():
         table[list(numbers)] = NUMBER[name]

@@ -1,0 +1,108 @@
+"""Run the anatomy network over a CT's slices and their synthetic MR. Arrays run superior, posterior, left."""
+
+from dataclasses import dataclass
+from math import ceil, floor
+
+import numpy as np
+
+from mrsynth.core.progress import Progress
+from mrsynth.core.scales import MR_UNIT
+from mrsynth.core.structures import STRUCTURES
+from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL
+from mrsynth.preprocessing.anatomy_channels import detail_channels, label_weights, network_inputs
+from mrsynth.preprocessing.grid import SliceGrid
+from mrsynth.preprocessing.slabs import cell_centres
+from mrsynth.synthesis.cubes import CubeGrid, Detail, Edges, grid_edges, in_plane, view_edges
+from mrsynth.synthesis.inference import SliceRunner
+
+CHUNK = 12  # slices at a time: the network has many channels
+HEAD_RADIUS_MM = 85.0  # of the dome of an adult's head
+LEAST_DOME_MM2, MOST_DOME_SHARE = 2500.0, 0.55  # a slice that tells where the top is; the latter of the widest's area
+NUMBERS = np.array([(one.numbers[-1], one.numbers[0]) for one in STRUCTURES], np.uint8)  # right, left
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """What the network found in one scan. Within a plane, all is on pixels of 1 mm.
+
+    Attributes:
+        edges: Of the network's slices, rows and columns.
+        head: Where those slices show the head.
+        details: By contrast; empty if the slices are thin already, or there is only one.
+        thin_labels: FreeSurfer's numbers in the planes of the scan's grid of 1 mm cubes; None if not asked for.
+        own_labels: Likewise, in the middle of each of the scan's own slices.
+    """
+
+    edges: Edges
+    head: np.ndarray
+    details: dict[str, Detail]
+    thin_labels: np.ndarray | None
+    own_labels: np.ndarray | None
+
+
+def find_anatomy(
+    runner: SliceRunner,
+    ct: np.ndarray,
+    mr: np.ndarray,
+    weight: np.ndarray,
+    grid: SliceGrid,
+    labels: bool,
+    progress: Progress,
+) -> Anatomy:
+    """Run the network.
+
+    Args:
+        runner: Holds it.
+        ct: The first network's input, on the `grid`.
+        mr: The synthetic CONTRASTS there, along a first axis, in their final unit.
+        weight: 1 in the head there, and 0 outside it.
+        grid: The first network's.
+        labels: Whether labels are wanted.
+        progress: Hears how far the work is.
+    """
+    known, cubes = grid_edges(grid), CubeGrid.over(grid.view, 1.0)
+    edges = (known[0], *(_aligned(known[axis], cubes.edges[axis][0], runner.multiple) for axis in (1, 2)))
+    ct, mr = in_plane(ct + 1, known, edges) - 1, in_plane(mr, known, edges) / np.float32(MR_UNIT)
+    head, step_mm = in_plane(weight, known, edges) > 0.5, grid.spacing[0] * grid.neighbour_step
+    depths = _depths(head.sum(axis=(1, 2)), grid)
+    # The planes that are wanted: those of the cubes, then the scan's own. Each is read off the slice that it lies in.
+    planes = np.concatenate([cell_centres(cubes.edges[0]), cell_centres(view_edges(grid.view)[0])])
+    owners = np.searchsorted(known[0], planes) - 1
+    heights = 2 * (planes - cell_centres(known[0]).take(owners, mode="clip")) / step_mm * (len(ct) > 1)
+    numbers = np.zeros((len(planes) if labels else 0, *ct.shape[1:]), np.uint8)
+    detail = np.empty((len(DETAIL), *ct.shape), np.float32)
+    for slices in np.array_split(np.arange(len(ct)), ceil(len(ct) / CHUNK)):
+        progress(slices[0] / len(ct), "Finding the anatomy")
+        inputs = network_inputs(ct, mr, slices, grid.neighbour_step, step_mm, depths)
+        outputs = runner(inputs, channels=None if labels else range(len(DETAIL)))
+        detail[:, slices] = outputs[: len(DETAIL)] * MR_UNIT
+        for index, own in zip(slices, outputs.swapaxes(0, 1), strict=True) if labels else ():
+            wanted = np.flatnonzero(owners == index)
+            numbers[wanted] = _labels(own, heights[wanted], head[index])
+    is_thick = grid.neighbour_step == 1 and len(ct) > 1
+    details = {name: Detail(detail[detail_channels(name)], edges) for name in CONTRASTS if is_thick}
+    thin, own = np.split(numbers, [cubes.shape[0]]) if labels else (None, None)
+    return Anatomy(edges, head, details, thin, own)
+
+
+def _labels(outputs: np.ndarray, heights: np.ndarray, head: np.ndarray) -> np.ndarray:
+    """(height, row, column), from one slice's (channel, row, column) `outputs`."""
+    scores = outputs.reshape(len(outputs), -1).compress(head.ravel(), axis=1).T @ label_weights(heights)
+    numbers = np.zeros((len(heights), *head.shape), np.uint8)
+    numbers[:, head] = NUMBERS[scores[..., :-1].argmax(axis=2), (scores[..., -1] > 0).view(np.uint8)]
+    return numbers
+
+
+def _aligned(known: np.ndarray, anchor: float, multiple: int) -> np.ndarray:
+    """Edges 1 mm apart that span the `known` ones, and fall on those of the cubes, which spares an interpolation."""
+    start = anchor + floor(known[0] - anchor)
+    return start + np.arange(ceil((known[-1] - start) / multiple) * multiple + 1)
+
+
+def _depths(areas: np.ndarray, grid: SliceGrid) -> np.ndarray:
+    """Each slice's mm below the top of the head, from their `areas` in square mm. NaN if the scan ends far below it."""
+    wide = np.flatnonzero(areas >= LEAST_DOME_MM2)
+    if grid.head.stripped or not wide.size or areas[wide[-1]] > MOST_DOME_SHARE * areas.max():
+        return np.full(len(areas), np.nan)
+    cap = HEAD_RADIUS_MM - np.sqrt(max(HEAD_RADIUS_MM**2 - areas[wide[-1]] / np.pi, 0))
+    return cap + (wide[-1] - np.arange(len(areas))) * grid.spacing[0]
