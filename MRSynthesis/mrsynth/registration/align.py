@@ -1,6 +1,5 @@
 """Rigid and affine registration of two scans of one head, from any starting position."""
 
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Literal, get_args
@@ -14,7 +13,6 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice, fault
 from mrsynth.core.progress import Progress, silent
 from mrsynth.registration.anatomy import MirrorTest, mirror_test
-from mrsynth.registration.failures import AnatomyMismatch as AnatomyMismatch
 from mrsynth.registration.failures import RegistrationFailed as RegistrationFailed
 from mrsynth.registration.failures import TooThin as TooThin
 from mrsynth.registration.fitting import Fit, fit, is_enough
@@ -38,8 +36,6 @@ MISMATCHES = {
 }
 CHECK = "Check that both show the same head"
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Registration:
@@ -59,23 +55,6 @@ class Registration:
             return self
         text = "A synthetic image cannot show whether these are one person's scans. Use the scan that it was made from."
         return Registration(self.transform, (Notice(UNVERIFIED, text),))
-
-
-def align(
-    fixed: sitk.Image | Calibration,
-    moving: sitk.Image | Calibration,
-    kind: str = "rigid",
-    brain: bool = False,
-    progress: Progress = silent,
-    *,
-    force: bool = False,
-) -> sitk.Transform:
-    found = find_registration(fixed, moving, kind, brain, progress)
-    for notice in found.notices:
-        if not force:
-            raise AnatomyMismatch(notice)
-        log.warning("%s", notice)
-    return found.transform
 
 
 def find_registration(

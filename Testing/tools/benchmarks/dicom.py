@@ -29,7 +29,7 @@ def _import_and_export(bench: Bench, size: str) -> None:
     uneven = (levels + np.maximum(levels - shape[0] // 2, 0) / 2) * step  # half as wide again in the upper half
     for name, table, tilt in (("tilted and uneven", uneven, 20), ("regular", levels * step, 0)):
         files = write_series(folder / "ct", values, table, tilt, spacing)
-        seconds, memory = bench.command("convert", folder / "ct", "-o", folder / "ct.nrrd")
+        seconds, memory = bench.command("convert", folder / "ct", "-o", folder / "ct.nrrd", "--overwrite")
         bench.report(f"`convert`, {name} DICOM, {size}", f"{seconds:.1f} s, {memory:.2f} GB")
     seconds, memory = bench.command("synthesize", folder / "ct", "-o", folder / "mr", "--dicom")
     bench.report(f"`synthesize --dicom` from DICOM, {size}", f"{seconds:.1f} s, {memory:.2f} GB")

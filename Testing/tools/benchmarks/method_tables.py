@@ -33,7 +33,7 @@ def table(title, train, test, source, variants, options):
         settings = {"source": source, "recipe": recipe, "changes": changes, "iterations": options.iterations}
         models.append(mrsynth.train(train, options.output / name, **settings))
     scores = mrsynth.compare(test, models, lesions=False)
-    print(f"\n{title}; {len(scores.counted)} test patients; {options.iterations} iterations\n")
+    print(f"\n{title}; {len(scores.patients)} test patients; {options.iterations} iterations\n")
     print("| Training |", " | ".join(f"{region} {METRICS[one]}" for region in ("Head", "Brain") for one in SHOWN), "|")
     print("|---" * (1 + 2 * len(SHOWN)) + "|")
     for model in scores.models:

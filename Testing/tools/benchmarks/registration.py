@@ -11,7 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import calibrate
-from mrsynth.registration.align import RegistrationFailed, align
+from mrsynth.registration.align import RegistrationFailed, find_registration
 from mrsynth.registration.resampling import resample
 from mrsynth.volumes.files import read_volume
 from Testing.support.motion import distance_mm, matrix_of, mirrored, moved, random_start
@@ -23,7 +23,7 @@ STARTS = 20
 def run(bench: Bench) -> None:
     for size in bench.sizes:
         ct, t2 = bench.volume(size), bench.volume("30 slices", "t2")
-        seconds, peak = bench.command("register", ct, t2, "-o", bench.folder / "moved.tfm")
+        seconds, peak = bench.command("register", ct, t2, "-o", bench.folder / "moved.tfm", "--overwrite")
         bench.report(f"`register`, {size} and a 30-slice MR", f"{seconds:.2f} s, {peak:.2f} GB")
     if bench.data is None:
         return
@@ -49,16 +49,15 @@ def anatomy(bench, cohort, contrast):
 
 def is_refused(fixed, moving):
     try:
-        align(fixed, moving)
+        return bool(find_registration(fixed, moving).notices)
     except RegistrationFailed:
         return True
-    return False
 
 
 def exact_truth(bench, subjects, starts):
     """Each start once, the subjects taking turns."""
     pairs = [simulated_pair(folder) for folder in subjects]
-    methods = {"MRSynthesis": lambda fixed, moving: matrix_of(align(fixed, moving))}
+    methods = {"MRSynthesis": lambda fixed, moving: matrix_of(find_registration(fixed, moving).transform)}
     if find_spec("itk"):
         methods["itk-elastix"] = elastix
     for name, method in methods.items():
@@ -78,7 +77,9 @@ def exact_truth(bench, subjects, starts):
 
 def real_pair(bench, folder, starts):
     fixed, moving = (read_volume(path) for path in sorted(folder.glob("??.nii.gz")))
-    ends = [np.linalg.inv(start) @ matrix_of(align(fixed, moved(moving, start))) for start in starts]
+    ends = [
+        np.linalg.inv(start) @ matrix_of(find_registration(fixed, moved(moving, start)).transform) for start in starts
+    ]
     spread = max(distance_mm(first, second, fixed) for first, second in combinations(ends, 2))
     away = max(distance_mm(end, np.eye(4), fixed) for end in ends)
     bench.report(
@@ -99,7 +100,7 @@ def simulated_pair(folder):
     from mrsynth.volumes.axial import AxialView
 
     t1, t2 = (read_volume(folder / f"{contrast}.nii.gz") for contrast in ("t1", "t2"))
-    views = {"t1": AxialView.of(resample(t1, t2, align(t2, t1))), "t2": AxialView.of(t2)}
+    views = {"t1": AxialView.of(resample(t1, t2, find_registration(t2, t1).transform)), "t2": AxialView.of(t2)}
     spacing, inside = views["t2"].spacing, calibrate(t2).head.fine_mask(views["t2"].voxels.shape)
     maps = {name: view.voxels / np.median(view.voxels[inside]) for name, view in views.items()}
     maps |= tissue_maps(maps, inside, spacing)

@@ -2,8 +2,8 @@
 
 import SimpleITK as sitk
 
+from mrsynth import evaluate
 from mrsynth.evaluation.blinding import StudyCase, prepare_study
-from mrsynth.evaluation.case.score import evaluate_images
 from mrsynth.volumes.files import read_volume, write_volume
 from Testing.support.models import phantom_image
 from Testing.support.motion import moved, random_start
@@ -17,13 +17,13 @@ def run(bench: Bench) -> None:
     for size in bench.sizes:
         synthetic = bench.folder / "synthetic.nrrd"
         write_volume(sitk.Cast(read_volume(bench.volume(size, "t2")), sitk.sitkFloat32), synthetic)
-        for name, options in (("`evaluate`", []), ("`evaluate --report`", ["--report", page])):
+        for name, options in (("`evaluate`", []), ("`evaluate --report`", ["--report", page, "--overwrite"])):
             seconds, peak = bench.command("evaluate", synthetic, acquired, *options)
             bench.report(f"{name}, {size}, with registration", f"{seconds:.1f} s, {peak:.2f} GB")
 
     ct, made, real = map(read_volume, (bench.volume("30 slices"), bench.volume("30 slices", "t2"), acquired))
     bench.report(
-        "Compare in a warm worker, 30 slices", f"{bench.seconds(lambda: evaluate_images(made, real, ct)):.1f} s"
+        "Compare in a warm worker, 30 slices", f"{bench.seconds(lambda: evaluate(made, real, source=ct)):.1f} s"
     )
     case = StudyCase(ct, real, {"phantom": made})
     seconds = bench.seconds(lambda: prepare_study([case], bench.folder / "study"), repeats=1)
@@ -34,5 +34,5 @@ def run(bench: Bench) -> None:
         for contrast in ("ct", "t2"):
             image = phantom_image(contrast, *SIZES["30 slices"], seed)
             write_volume(image, bench.folder / "cohort" / str(seed) / f"{contrast}.nii.gz")
-    seconds, peak = bench.command("compare", bench.folder / "cohort", "--report", page)
+    seconds, peak = bench.command("compare", bench.folder / "cohort", "--report", page, "--overwrite")
     bench.report(f"`compare --report`, one model, {patients} patients of 30 slices", f"{seconds:.1f} s, {peak:.2f} GB")

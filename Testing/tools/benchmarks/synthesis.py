@@ -9,7 +9,8 @@ import torch
 
 from mrsynth.core.devices import choose_device, has_fast_bfloat16
 from mrsynth.models.catalogue import find_model
-from mrsynth.models.storage import build_generator, folding, load_generator, save_model
+from mrsynth.models.storage import build_generator, load_generator, save_model
+from mrsynth.networks import folding
 from mrsynth.synthesis.inference import SliceRunner
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.training.recipe import load_recipe
@@ -52,7 +53,8 @@ def _peer(bench: Bench, ours: float) -> None:
 
 def _command(bench: Bench, size: str, model: str, suffix: str = ".nrrd") -> float:
     source, output = bench.volume(size, model.split("-")[0], suffix), bench.folder / f"synthetic{suffix}"
-    seconds, peak = min(bench.command("synthesize", source, "-o", output, "--model", model) for _ in range(2))
+    words = ("synthesize", source, "-o", output, "--model", model, "--overwrite")  # or the repeat would be skipped
+    seconds, peak = min(bench.command(*words) for _ in range(2))
     output.unlink()
     memory = f"{peak:.2f} GB (the volume is {4 * prod(SIZES[size][0]) / 1e9:.2f} GB as float32)"
     bench.report(f"`synthesize`, {model}, {size}, {suffix}", f"{_against(bench, size, seconds)}; {memory}")

@@ -8,15 +8,13 @@ import torch
 
 import mrsynth
 from mrsynth.core.devices import choose_device
-from mrsynth.datasets.pairing import MAX_DAYS
+from mrsynth.training.config import configure
 from mrsynth.training.data.batches import Feeder, Pool
 from mrsynth.training.data.cache import read_index
 from mrsynth.training.loop.loop import batch_sizes, fast_arithmetic
 from mrsynth.training.loop.stepper import WARM_UP_STEPS, Speed, Stepper
 from mrsynth.training.objectives.methods import build_objective
-from mrsynth.training.prepare import make_plan
 from mrsynth.training.processes import Processes
-from mrsynth.training.recipe import load_recipe
 from Testing.support.label_phantom import label_phantom
 from Testing.support.models import phantom_image
 from Testing.support.plain_mrgan import PlainMRGAN
@@ -33,8 +31,8 @@ def run(bench: Bench) -> None:
     _mrgan(bench, data, device)
     for recipe, source in (("unet", "t1"), ("unet-simulated-ct", "ct")):
         trial = Trial(bench, data, recipe, {}, source, device)
-        seconds, _ = trial.ours(Speed(), trial.plan.recipe.batch)
-        whole = f"{seconds * trial.plan.recipe.iterations:.0f} s for its {trial.plan.recipe.iterations}"
+        seconds, _ = trial.ours(Speed(), trial.config.recipe.batch)
+        whole = f"{seconds * trial.config.recipe.iterations:.0f} s for its {trial.config.recipe.iterations}"
         bench.report(f"Training, {recipe} recipe, {device.type}", f"{seconds * 1e3:.0f} ms an iteration; {whole}")
 
 
@@ -85,7 +83,7 @@ class Trial:
         self.steps = 1 if bench.quick else 100 if device.type == "cuda" else 10
         changes = changes | {"registration": "none"}
         mrsynth.prepare(data, self.cache, source=source, recipe=recipe, changes=changes)
-        self.plan = make_plan(self.cache, None, None, load_recipe(recipe, changes), None, None, MAX_DAYS)
+        self.config = configure(self.cache, self.cache, recipe=recipe, changes=changes)
 
     def ours(self, speed, batch):
         objective, feeder = self._start(batch)
@@ -105,9 +103,9 @@ class Trial:
 
     def _start(self, batch):
         torch.manual_seed(0)
-        objective = build_objective(self.plan.recipe, self.plan.description).to(self.device)
-        stacks = read_index(self.cache, self.plan.slicing).stacks
-        neighbours = self.plan.description.preprocessing.neighbours
+        objective = build_objective(self.config.recipe, self.config.description).to(self.device)
+        stacks = read_index(self.cache, self.config.slicing).stacks
+        neighbours = self.config.description.preprocessing.neighbours
         pools = {name: Pool(self.cache, stacks, channels, neighbours) for name, channels in objective.pools.items()}
         return objective, Feeder(pools, batch_sizes(objective, pools, batch), 0, Processes(self.device))
 
