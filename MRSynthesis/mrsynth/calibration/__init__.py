@@ -3,7 +3,6 @@
 Synthesis, registration, scoring and training all start from `calibrate`.
 """
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -115,7 +114,8 @@ def calibrate(image: sitk.Image, expected: Contrast | Modality | None = None) ->
         view = AxialView.of(_without_noisy_air(view))
         coarse = Head.unknown(view)
         fills = find_fills(coarse.voxels)
-    found = ct_levels(coarse, fills, stored) if stored else mr_levels(coarse, fills)
+    bright_fluid = {"t1": False, "t2": True}.get(expected) if isinstance(expected, str) else None  # on FLAIR, both ways
+    found = ct_levels(coarse, fills, stored) if stored else mr_levels(coarse, fills, bright_fluid)
     view, head = _cleaned(view, found, CT.air if stored else MR.air)
     if lost := [index for run in empty if run not in short for index in run]:
         head = replace(head, mask=head.mask & ~np.isin(head.positions(0), lost)[:, None, None])
@@ -138,11 +138,6 @@ def modality_of(image: sitk.Image, expected: Contrast | Modality | None = None) 
     return CT if _survey(AxialView.of(image), expected)[2] else MR
 
 
-def is_cone_beam(contrast: Contrast | Modality | None) -> bool:
-    """Whether this names a CT whose values need not be HU."""
-    return isinstance(contrast, str) and bool(re.search("(?<![a-z])(cb|mv)ct(?![a-z])", contrast))
-
-
 def _survey(view: AxialView, expected: Contrast | Modality | None) -> tuple[Head, Fills, CTValues | None]:
     """The coarse voxels of a `view`, their constant regions, and what their values mean if they are a CT's."""
     coarse, declared = Head.unknown(view), declared_modality(view.original)
@@ -150,8 +145,9 @@ def _survey(view: AxialView, expected: Contrast | Modality | None) -> tuple[Head
     if declared is MR:
         return coarse, fills, None
     likely = declared or (expected.modality if isinstance(expected, Contrast) else expected)
-    stored = recognise_ct(coarse.voxels, fills, likely, declared is CT or is_cone_beam(expected))
-    if stored and is_cone_beam(expected) and stored.zero < -limit.HIGHEST_AIR_HU:  # only a lost intercept is put right
+    cone_beam = isinstance(expected, Contrast) and expected.is_cone_beam
+    stored = recognise_ct(coarse.voxels, fills, likely, declared is CT or cone_beam)
+    if stored and cone_beam and stored.zero < -limit.HIGHEST_AIR_HU:  # only a lost intercept is put right
         stored = CTValues(0.0, stored.soft_tissue + stored.zero, stored.ceiling + stored.zero)
     return coarse, fills, stored
 
@@ -193,7 +189,7 @@ def has_modality(scan: Calibration, contrast: Contrast) -> bool:
     """Whether `scan` is of the modality of this `contrast`, and in HU if that needs them."""
     if contrast.modality is MR:
         return scan.modality is MR and declared_modality(scan.image) is not CT
-    return scan.in_hounsfield_units or (scan.modality is CT and is_cone_beam(contrast))
+    return scan.in_hounsfield_units or (scan.modality is CT and contrast.is_cone_beam)
 
 
 def wrong_contrast(scan: Calibration, contrast: Contrast) -> str | None:
@@ -202,6 +198,6 @@ def wrong_contrast(scan: Calibration, contrast: Contrast) -> str | None:
         seen = "a CT" if contrast.modality is MR else "no CT in Hounsfield units"
         return f"is {seen}, so it is not a {contrast.label} image"
     bright = HAS_BRIGHT_FLUID.get(contrast)
-    if bright is not None and measure_fluid(scan.head).contradicts(bright, plainly=True):
+    if bright is not None and measure_fluid(scan.head, scan.level).contradicts(bright, plainly=True):
         return f"has fluid that looks {fluid_phrase(not bright)}, so it is not a {contrast.label} image"
     return None

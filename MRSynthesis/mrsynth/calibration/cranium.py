@@ -10,7 +10,16 @@ from scipy import ndimage
 
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.head import Head
-from mrsynth.calibration.morphology import IN_PLANE, grow, local_mean, main_parts, shrink, shrink_from_edges, within
+from mrsynth.calibration.morphology import (
+    IN_PLANE,
+    grow,
+    local_mean,
+    main_parts,
+    shrink,
+    shrink_from_edges,
+    solid,
+    within,
+)
 
 
 def ct_cranium(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
@@ -22,7 +31,7 @@ def ct_cranium(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     # Closing mends the holes that noise leaves.
     core = shrink(grow(within(local_mean(hu), limit.CAVITY_HU), 1), depth + 1)
     labels, count = ndimage.label(core, IN_PLANE)
-    outline = core & ~shrink_from_edges(core, 1)
+    outline = core & ~shrink_from_edges(solid(core, 0), 1)  # the outer one: a limb has its bone in the middle
     parts, lined = labels[outline], grow(hu > limit.CAVITY_HU[1], depth + 3)[outline]
     lining = np.bincount(parts, lined, count + 1) / np.bincount(parts, minlength=count + 1).clip(1)
     areas = np.bincount(labels[core], minlength=count + 1)
@@ -37,7 +46,10 @@ def ct_cranium(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
         last = cranium[start]
         for index in range(start + step, end, step):
             shared = np.bincount(labels[index][last], minlength=count + 1)
-            follows = (lining > 0) & (shared > limit.LEAST_OVERLAP * areas.clip(max=np.count_nonzero(last)))
+            # Going down, a patch that is much larger than the last one is brain only within a whole skull.
+            may_widen = (lining > limit.WHOLE_LINING) | (step > 0)
+            needed = np.where(may_widen, areas.clip(max=np.count_nonzero(last)), areas)
+            follows = (lining > 0) & (shared > limit.LEAST_OVERLAP * needed)
             # Above the brain lies only scalp, so a spoiled slice is passed over. Below it lie muscles.
             if follows.any():
                 last = cranium[index] = follows[labels[index]]
@@ -74,7 +86,7 @@ def head_box(cranium: np.ndarray, body: np.ndarray, spacing: tuple[float, ...]) 
     width = max(left - right, limit.CRANIUM_WIDTH_MM)
     scale = width / limit.CRANIUM_WIDTH_MM
     # Where much is missing of that width, the cranium's centre is not the head's.
-    half_width = width / 2 + 1.5 * scalp * scale + (width - (left - right)) / 2
+    half_width = width / 2 + 1.5 * scalp * scale + max(0, width - scalp - (left - right)) / 2
     row, column = (front + back) / 2, (right + left) / 2
     spans = (
         (
@@ -100,7 +112,8 @@ def boxed_head(coarse: Head, box: tuple[slice, ...], body: np.ndarray) -> Head:
     mask[box] = body
     head = replace(coarse, cut=cut).with_mask(mask)
     sides = [side for side in (box[2].start, box[2].start + body.shape[2] - 1) if 0 < side < mask.shape[2] - 1]
-    return replace(head, trimmed=bool(mask[:, :, sides][head.depths < limit.CRANIUM_HEIGHT_MM].any()))
+    cut_mm2 = mask[:, :, sides][head.depths < limit.CRANIUM_HEIGHT_MM].sum() * head.spacing[0] * head.spacing[1]
+    return replace(head, trimmed=bool(cut_mm2 > limit.EAR_MM2))
 
 
 def _shoulder_level(body: np.ndarray, step_mm: float) -> int:

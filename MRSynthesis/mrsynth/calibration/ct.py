@@ -1,5 +1,6 @@
 """The head and the brain's level in a coarse CT. The holder, the table and padding values are not the head."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,10 +20,21 @@ from mrsynth.core.scales import BRAIN_HU
 def ct_levels(coarse: Head, fills: Fills, stored: CTValues) -> Levels:
     """`coarse` holds a CT's voxels, `fills` their constant regions, and `stored` says what their values mean."""
     false_air = {value: region for value, region in fills.items() if _is_false_air(value - stored.zero, stored)}
+    air = union(false_air, coarse.mask.shape)
+    head, cranium, level = _head_and_level(coarse, air, bool(fills), stored)
+    if cranium.any() and abs(level - stored.soft_tissue) > limit.MISJUDGED_HU:
+        head, cranium, level = _head_and_level(coarse, air, bool(fills), replace(stored, soft_tissue=level))
+    outside = ~head.mask if np.isfinite(stored.ceiling) else ~shrink(head.mask, 1)
+    false_air = {value: outside for value, fill in false_air.items() if (fill & ~head.mask).mean() > limit.LEAST_FILL}
+    return Levels(head, stored.zero, level, false_air, cranium)
+
+
+def _head_and_level(coarse: Head, air: np.ndarray, masked: bool, stored: CTValues) -> tuple[Head, np.ndarray, float]:
+    """The head, its cranium and its brain's HU, if fill values stand for `air` there, and brain is the soft tissue."""
     hu = standard_hu(coarse.voxels - np.float32(stored.zero), stored.soft_tissue, stored.ceiling)
-    hu[union(false_air, hu.shape)] = CT.air
+    hu[air] = CT.air
     tissue = hu > limit.TISSUE_HU
-    if fills and _is_bare_brain(thinned(hu[tissue])):
+    if masked and _is_bare_brain(thinned(hu[tissue])):
         head = coarse.with_stripped_brain(tissue)
         cranium = head.interior(2)
     else:
@@ -34,10 +46,7 @@ def ct_levels(coarse: Head, fills: Fills, stored: CTValues) -> Levels:
     # Smoothing must take out noise and rounding, but not smear a thin mantle of brain between fluid and bone.
     leeway = max(limit.EDGE_HU, 2 * noise_of(head.voxels, brain))
     smoothed = head.calm_voxels.clip(head.voxels - leeway, head.voxels + leeway)
-    level = brain_hu(smoothed - np.float32(stored.zero), brain, head.pixel_mm)
-    outside = ~head.mask if np.isfinite(stored.ceiling) else ~shrink(head.mask, 1)
-    false_air = {value: outside for value, fill in false_air.items() if (fill & ~head.mask).mean() > limit.LEAST_FILL}
-    return Levels(head, stored.zero, level, false_air, cranium)
+    return head, cranium, brain_hu(smoothed - np.float32(stored.zero), brain, head.pixel_mm)
 
 
 def standard_hu(hu: np.ndarray, level: float, ceiling: float) -> np.ndarray:

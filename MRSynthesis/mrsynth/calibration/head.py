@@ -37,6 +37,8 @@ class Head:
         # Equal steps along rows and columns, and enough of them even if the header's voxel size is absurd.
         coarse_mm = max(min(limit.COARSE_MM, view.voxels.shape[2] * view.spacing[2] / 64), *view.spacing[1:])
         strides = tuple(max(1, round(coarse_mm / mm)) for mm in view.spacing)
+        # A slice step that is far too small must not hide the shape that gives it away.
+        strides = (min(strides[0], max(1, len(view.voxels) // SAMPLED_SLICES)), *strides[1:])
         starts = tuple((size - 1) % stride // 2 for size, stride in zip(view.voxels.shape, strides, strict=True))
         sampled = view.voxels[tuple(slice(start, None, stride) for start, stride in zip(starts, strides, strict=True))]
         spacing = tuple(mm * stride for mm, stride in zip(view.spacing, strides, strict=True))
@@ -45,9 +47,7 @@ class Head:
     def with_mask(self, mask: np.ndarray) -> "Head":
         """The same grid with this `mask`, which must not be empty."""
         if not mask.any():
-            raise MRSynthError(
-                "No head was found in the volume. Check that it is a head scan with the right voxel size."
-            )
+            raise MRSynthError("The scan shows no head. Check that it is the right series.")
         return replace(self, mask=mask)
 
     def with_stripped_brain(self, tissue: np.ndarray) -> "Head":
@@ -128,7 +128,9 @@ def step_ratio(head: Head) -> float | None:
 
     None if the scan does not show the dome from near its top to its widest slice.
     """
-    areas = head.areas[head.areas > 0][-2::-1]  # from the top; the highest slice may be only partly scanned
+    shown = np.flatnonzero(head.areas)
+    # From the top, and across any empty slices. The highest slice may be only partly scanned.
+    areas = np.interp(np.arange(shown[-1] - 1, shown[0] - 1, -1), shown, head.areas[shown])
     if len(areas) < limit.LEAST_DOME_SLICES:
         return None
     # Below the head's widest slice it narrows, and what widens again is not the cranium.

@@ -80,9 +80,10 @@ def _above_air(values: np.ndarray, calm: np.ndarray, air: float) -> CTValues | N
         return None
     if in_hu:
         return CTValues(0.0, peak, _ceiling(values))
-    # The peak is brain's, or that of fluid in a head that holds more of it.
+    # The peak may be that of fluid, so the air has a say: it can be clipped or padded lower, but reads no higher.
     usual = [zero for zero in limit.USUAL_OFFSETS if 0 < peak - zero < BRAIN_HU + limit.MISCALIBRATION_HU]
-    zero = min(usual, key=lambda zero: abs(peak - zero - BRAIN_HU), default=round(peak - BRAIN_HU))
+    misfits = {zero: abs(peak - zero - BRAIN_HU) + 3 * max(0, air - zero - CT.air) for zero in usual}
+    zero = min(usual, key=misfits.__getitem__, default=round(peak - BRAIN_HU))
     return CTValues(zero, peak - zero, _ceiling(values) - zero)
 
 
@@ -90,15 +91,17 @@ def _without_air(voxels: np.ndarray, scanned: np.ndarray, masked: bool, expected
     """A CT that was clipped to a window, cropped or masked still has brain in the middle of what was `scanned`."""
     values, middle = voxels[scanned], voxels[_middle_of(scanned)]
     peak, count = _peak(middle, *limit.WINDOWED_BRAIN_HU)
-    if count <= limit.LEAST_PEAK_IN_MIDDLE * middle.size or not within(np.array(peak), limit.WINDOWED_BRAIN_HU):
+    if count <= limit.LEAST_PEAK_IN_MIDDLE * middle.size or not within(peak, limit.WINDOWED_BRAIN_HU):
         return None
     in_peak, ceiling = np.abs(values - peak) <= limit.PEAK_HU, _ceiling(values)
     if np.mean(values >= min(ceiling, 2 * limit.BONE_HU)) > limit.LEAST_WINDOWED_BONE:
-        # An MR's air can read like brain too, but there is less of it in the middle.
+        # An MR's air or fluid can read like brain too. But air lies round the head, and fluid fades into tissue.
         is_central = count / middle.size > in_peak.mean() - limit.LESS_PEAK_IN_MIDDLE
-        return CTValues(0.0, peak, ceiling) if is_central else None
+        between = within(values, (peak + limit.UPPER_GAP_HU[0], min(ceiling, peak + limit.UPPER_GAP_HU[1])))
+        is_plain = np.isfinite(ceiling) or (expected is not MR and between.mean() < in_peak.mean() / 2)
+        return CTValues(0.0, peak, ceiling) if is_central and is_plain else None
     # Without its skull, a CT looks like a T1 whose brain happens to read about 30.
-    even = in_peak.mean() > limit.LEAST_PEAK_IF_STRIPPED and within(np.array(peak), limit.STRIPPED_BRAIN_HU)
+    even = in_peak.mean() > limit.LEAST_PEAK_IF_STRIPPED and within(peak, limit.STRIPPED_BRAIN_HU)
     return CTValues(0.0, peak) if masked and even and expected is not MR else None
 
 

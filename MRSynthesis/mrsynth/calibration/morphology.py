@@ -6,9 +6,9 @@ from scipy import ndimage
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
-def within(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
+def within(values: np.ndarray | float, bounds: tuple[float, float]) -> np.ndarray:
     """Where the `values` lie between the two `bounds`."""
-    return (values > bounds[0]) & (values < bounds[1])
+    return np.asarray((values > bounds[0]) & (values < bounds[1]))
 
 
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:

@@ -20,6 +20,7 @@ HEAD_REACH_MM = (190.0, 150.0)  # before and behind the cranium's centre, also i
 HIGHEST_SHOULDERS_MM = 170.0  # below the vertex
 ARM_RADIUS_MM = 50.0  # an adult's head is thicker
 BRAIN_TO_SKIN_MM = (7.0, 20.0)
+EAR_MM2 = 600.0  # in section; more than this beside a head is no ear
 THINNEST_SCALP_MM = 5.0  # from the bone
 INTERIOR_DEPTH_MM = 15.0  # what lies deeper under the skin is mostly brain
 SHORT_MM = 40.0  # a lower stack may miss most of the brain
@@ -42,6 +43,7 @@ SKIN_GAP_MM = 7.0  # half the widest nostril or ear canal; twice that without fa
 # The cranium in CT
 BRIDGE_MM = 4.0  # half the width of what joins the brain to orbits and neck
 LEAST_LINING = 0.3  # share of the brain's outline that is bone; the largest craniectomies leave more
+WHOLE_LINING = 0.75  # without a craniectomy; muscles under the skull have less
 LEAST_OVERLAP = 0.5  # of the brain in one slice with that in the next
 # The lining squared, times the share of the slice. A skull gives 0.1 to 0.7, a spinal canal or a liver under 0.03.
 LEAST_ENCLOSURE = 0.05
@@ -49,13 +51,14 @@ LEAST_ENCLOSURE = 0.05
 # The brain's level in CT
 PEAK_BLUR_HU = 4.0  # merges grey with white matter, and the steps of a rounded scan
 EDGE_HU = 6.0  # smoothing that moves a voxel further, and by more than noise would, has crossed an edge
-LEAST_PEAK = 0.03  # of the highest one
+LEAST_PEAK_OF_BRAIN, LEAST_PEAK_OF_BODY = 0.03, 0.08  # of the highest one: fluid's is sharp, and bone adds a plateau
 # Of several peaks, brain's is the one in this range, or few spreads from it: fluid reads under 15 and blood over 55.
 LIKELY_BRAIN_HU, LIKELY_BRAIN_SPREAD_HU = (25.0, 46.0), 4.0
 BRAIN_BAND_HU = 24.0  # on each side of the level; fluid and fresh blood lie beyond
 GLOW_MM = 10.0  # nearer to bone, scanners read too high, so sectors are compared further in
 NORMAL_SECTOR_QUANTILE = 0.6  # an infarct can darken half of the sectors, and blood brightens fewer
 NORMAL_SECTOR_HU = (3.0, 5.0)  # a sector counts fully up to the first distance from that one, and not from the second
+MISJUDGED_HU = 12.0  # if the most common value is this far from the brain, it was fluid or muscle
 POSSIBLE_BRAIN_HU = (-25.0, 135.0)  # with miscalibration or contrast agent; beyond, the values are not HU
 
 # Telling CT from MR
@@ -82,13 +85,27 @@ LEAST_CLIPPED = 0.005  # share of the voxels at the highest value, if that is a 
 
 # The head, the zero and the unit in MR
 LEAST_TISSUE = 0.06  # of the way from air to the brightest tissue
+TISSUE_OVER_NOISE = 2.5  # and so many times the noise of the air, which matters at low field
+FILL_OF_MASKED = 0.15  # with a larger share of fill values, the darkest that is left is not air
 SKULL_DEPTH_MM = 24.0  # scalp and skull lie within this of the skin
 # In medians of the head. The skull's limits are for the 30th and the 50th percentile of a layer.
 LEAST_SKULL_DIP, BRIGHTEST_SKULL, DARK_RIM = 0.1, (0.68, 0.75), 0.55
+BELOW_FLUID = 0.7  # brain reads less than this share of a T2's brightest values
 UNIT_HEIGHT_MM = 145.0  # the unit is taken from the vertex to the skull base, so that a neck does not count
 HIGHEST_NECK_MM, NECK_AREA = 110.0, 0.5  # without a vertex, a neck is known by its share of the head's area
 # In whole heads, the unit lies at this percentile of the brain's values, give or take 4, in T1, T2 and FLAIR.
 UNIT_PERCENTILE = 46
+MANTLE_MM = 5.0  # the outer layer of the interior; severe hydrocephalus leaves this much brain
+VERTEX_MM = 30.0  # nearer the top, a slice runs along the skull, and that layer is marrow
+PATCH_MM = 25.0  # evens out gyri and sulci, and is smaller than a lesion that matters here
+# By whether fluid is bright: at which quantile of the patches a normal one lies, since disease moves a T1 or a T2
+# toward its fluid; and what normal tissue reads in a healthy head.
+NORMAL_PATCH = {True: (0.3, 0.95), False: (0.7, 1.09), None: (0.5, 1.04)}
+NORMAL_TISSUE = (1 / 1.4, 1.4)  # grey and white matter, and a coil's shading
+CORE_MM, SKULL_BASE_MM = 10.0, 80.0  # within the interior, and below the vertex: clear of bone and sinuses
+LEAST_NORMAL_CORE = 0.3  # its share that reads like the mantle, beside an infarct
+MOST_BEYOND_FLUID, BELOW_DARK_FLUID = 0.03, 0.2  # little is brighter than bright fluid, or so much darker than dark
+UNIT_TOLERANCE = (0.07, 0.15)  # the log of how far healthy heads' medians lie from that, and from where it rules alone
 LEAST_OFFSET = 0.05  # a smaller one cannot be told from the floor that noise leaves in a magnitude image
 DARKEST_IN_HEAD, DARKEST_IN_BRAIN = 0.25, 0.6  # at most, in a masked head and in a stripped brain
 USUAL_DARKEST_IN_BRAIN = 0.05
@@ -104,3 +121,62 @@ CLEAR_OF_MARROW_MM = 28.0  # below the skin
 DOME_AREA = 0.85  # the dome ends where a slice has this share of the widest one's area
 LEAST_DOME_SLICES = 6
 USUAL_STEP_RATIO = (0.58, 1.6)  # the dome's height over a ball's; real heads have 0.7 to 1.3
+ABSURD_STEP_RATIO = (0.1, 10.0)  # as from another unit of length
+POSSIBLE_STEP_MM = (0.03, 50.0)  # thinner slices are a microscope's
+
+# Whether it is a head
+LEAST_TUBE_MM, TUBE_AREA = 60.0, 0.6  # a limb or a trunk keeps this share of its area over this height; a dome does not
+# Against a model's smallest and largest training head. A premature baby has 0.4, and hydrocephalus 1.3.
+POSSIBLE_SIZE, USUAL_SIZE = (0.3, 1.6), (0.75, 1.25)
+BABY_MM = 130.0  # across a head of four months, and across a small adult's stripped brain
+SPARE_HEIGHT_MM = 25.0  # drawn below the tallest training head
+LEAST_RANGE_MM = 180.0  # below the vertex: all of an adult's brain, however few slices a model was trained on
+LEAST_BRAIN_AREA = 0.1  # of the cranium's widest slice; below that it is the spinal canal
+EVEN_TISSUE = 0.3  # how far from its median brain reads, as a share of the brain's level
+LEAST_EVENNESS = 0.4  # share of the deep tissue of a CT that is even
+EVENNESS_OF_TRAINING = 0.7  # for an MR: times that of the least even training scan
+MOST_SATURATED = 0.15  # share of an MR's head at its highest value; in a picture of a CT, that is the skull
+
+# Orientation
+POSTURE_MM = 6.0  # coarse enough that only the head's build counts
+POSTURE_EXTENT_MM = (80.0, 400.0)  # along every axis; less shows too little, and more is no head
+ABOVE_NECK_MM = 170.0
+BELOW_SKULL_MM = 18.0
+SOLID_HU, SOLID_MR = (-50.0, 150.0), 0.4  # soft tissue, against air and bone
+WIDEST_SINUS_MM = 24.0  # what is darker over a wider area in an MR is fluid
+# Asymmetry from left to right, over the least along another axis. A head that is a little turned reaches 1.2.
+ODD_ASYMMETRY, IMPOSSIBLE_ASYMMETRY = 1.35, 1.8
+LEAST_ASYMMETRY = 0.1  # that of a healthy, straight head
+LEANING_DEGREES = (-30, -20, -10, 0, 10, 20, 30)  # how a patient may lie, to a shoulder or turned
+PLAIN_SYMMETRY = 0.75  # over the other axis that was not cut; half a head has 0.85 to 1
+OPEN_END, OPEN_END_DEPTH_MM = 0.7, 8.0  # where a head was cut, it has this share of its widest section so near its end
+NARROWEST_HEAD = 0.65  # width over length
+CLOSED_END, ON_END = 0.4, 1.2  # coronal slices: the end slices' share of the widest one, and height over length
+MOST_UPWARD, MOST_BACKWARD = 0.03, 0.05  # of the skull base; in real heads it points down, and at most 0.03 backward
+
+# Fluid in MR
+DETAIL_MM = 9.0  # sulci and most of a ventricle's horns are thinner; a tumour or its oedema is not
+# In whole T2 scans `Fluid.tail` is 0.11 or more. In T1 and FLAIR it is 0 or less, unless contrast agent shows vessels.
+BRIGHT_TAIL, DARK_TAIL = 0.08, 0.03
+PLAINLY_BRIGHT_TAIL, PLAINLY_DARK_TAIL = 0.2, -0.03
+SHORT_MARGIN = 0.15  # a few slices through the orbits or the vertex can mislead, so they must show more
+BLACK_FLUID, DARK_FLUID, DIM_FLUID = 0.3, 0.45, 0.6  # a T2's brain has nothing under the second, little under the last
+BRIGHT_LESION, BRIGHT_FLUID = 1.7, 2.3  # a FLAIR's oedema lies between them, and a T2's ventricles above
+WIDE_DARK_TAIL, WIDE_BRIGHT_TAIL = -0.15, 0.3  # what wide ventricles weigh, which are no thin structures
+DEEP_BRAIN = (0.8, 1.2)  # where its median lies, unless most of it is fluid
+FLAT_FLUID = (0.72, 1.5)  # all of the brain of a proton-density image
+
+# The quality of a scan. Noise is that at the model's resolution.
+MOST_NOISE_HU = 8.0  # as much as grey differs from white matter; a routine head CT has 2 to 5
+MOST_ROUNDING_HU = 8.0  # likewise
+MOST_MR_NOISE = 0.125  # hospital scanners have 0.02 to 0.1
+METAL_HU = 2900.0  # most scanners clip at 3071; the densest bone reads about 2000
+METAL_OVER_BONE = 1.5  # times the skull's 90th percentile, which no bone reaches at any energy
+METAL_REACH_MM = 20.0  # pins and earrings stand just outside the skin; the table's rails do not streak the brain
+LEAST_METAL_MM2 = 3.0  # a craniotomy's screw is smaller, and casts no streaks
+SHARP_KERNEL_NOISE_HU, LEAST_METAL_IF_SHARP_MM2 = 20.0, 12.0  # a bone kernel overshoots at the edge of dense bone
+STREAK_HU = -20.0  # nothing in a brain is this dark, but air and a rare lipoma
+CLIPPED_AIR_HU = -40.0  # in a window, anything darker may be air
+WIDEST_STREAK_MM, WIDEST_ORBIT_MM = 24.0, 32.0
+LEAST_STREAK_MM2, LEAST_STREAK_LENGTH_MM = 120.0, 25.0
+BRAIN_MARGIN_MM = 5.0  # the cranium ends this short of the brain's top and bottom

@@ -1,43 +1,28 @@
 """Whether scans suit a model. What is certainly wrong is refused; what is only doubtful gives a warning."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.calibration import HAS_BRIGHT_FLUID, Calibration, calibrate, modality_of
+from mrsynth.calibration import HAS_BRIGHT_FLUID, Calibration, calibrate, has_modality, modality_of
+from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.head import Head, step_ratio
-from mrsynth.calibration.morphology import local_mean
-from mrsynth.calibration.quality.artefacts import spoiled_slices
-from mrsynth.calibration.quality.noise import noise_of
-from mrsynth.calibration.quality.posture import posture_of
-from mrsynth.calibration.quality.weighting import BRIGHT_TAIL, fluid_phrase, measure_fluid
-from mrsynth.calibration.thresholds import USUAL_STEP_RATIO
-from mrsynth.core.contrasts import CT
+from mrsynth.calibration.header import declared_modality, declares_head
+from mrsynth.calibration.morphology import local_mean, within
+from mrsynth.calibration.mr import shows_skull
+from mrsynth.calibration.quality.artefacts import quality_notices
+from mrsynth.calibration.quality.posture import ONE_SIDE, geometry_notice
+from mrsynth.calibration.quality.weighting import fluid_phrase, measure_fluid
+from mrsynth.core.contrasts import CT, MR
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice, Severity, fault
+from mrsynth.core.scales import BRAIN_HU
 from mrsynth.models.description import Description, ModelInfo, measure_name
 from mrsynth.volumes.provenance import provenance_of
 
-# Against the smallest and largest training head. A premature baby's is 0.4 of an adult's; hydrocephalus reaches 1.3.
-POSSIBLE_SIZE = (0.3, 1.6)
-USUAL_SIZE = (0.75, 1.25)
-SPARE_HEIGHT_MM = 25.0
-LEAST_RANGE_MM = 180.0  # below the vertex: all of an adult's brain, however few slices a model was trained on
-LEAST_EVENNESS = 0.4  # of brain in CT; for MR, the training scans say
-MOST_SATURATED = 0.15  # share of an MR's head at its highest value; in a picture of a CT, that is the skull
-NOISY_HU = 12.0  # on the model's slice grid
 LEAST_SIDE = 4  # of an axial slice, in coarse voxels
-# Asymmetry from left to right, over the least along another axis. A head that lies turned reaches 1.2.
-ODD_ASYMMETRY, IMPOSSIBLE_ASYMMETRY = 1.35, 1.8
-LEAST_ASYMMETRY = 0.1
-MOST_UPWARD, MOST_BACKWARD = 0.03, 0.05  # of the skull base; in real heads it points down, and at most 0.03 backward
-
-
-class Unsuitable(MRSynthError):
-    """The source is certainly wrong for the model. Forcing overrides this."""
 
 
 @dataclass(frozen=True)
@@ -60,12 +45,6 @@ class Verdict:
     def doubts(self) -> tuple[Notice, ...]:
         return tuple(notice for notice in self.notices if notice.severity is not Severity.FAULT)
 
-    def enforce(self, force: bool) -> tuple[str, ...]:
-        """The warnings that stay on the result. Without `force`, a fault raises `Unsuitable`."""
-        if self.faults and not force:
-            raise Unsuitable(f"{self.faults[0]}\nForce the synthesis (--force) only if you know better.")
-        return tuple(f"Forced: {fault}" for fault in self.faults) + self.doubts
-
 
 def describe_sources(scans: Mapping[str, Calibration]) -> dict[str, float]:
     """The measures of one case's `scans`, which are given by contrast and in the order of the model's sources.
@@ -76,22 +55,25 @@ def describe_sources(scans: Mapping[str, Calibration]) -> dict[str, float]:
     for index, scan in enumerate(scans.values()):
         measures = {"size_mm": scan.head.size_mm, "height_mm": scan.head.height_mm, "evenness": _evenness(scan)}
         if scan.modality is not CT:
-            measures["tail"] = measure_fluid(scan.head).tail
+            measures["tail"] = measure_fluid(scan.head, scan.level).tail
         described |= {measure_name(name, index): value for name, value in measures.items()}
     return described
 
 
 def judge_sources(scans: Sequence[Calibration], model: Description) -> Verdict:
     """Whether `scans`, one for each of the `model`'s sources and in their order, suit it."""
-    findings = []
+    notices = []
     for scan, contrast in zip(scans, model.source_contrasts, strict=True):
         name = f"{contrast.label} scan: " if len(scans) > 1 else ""
-        findings += [notice.prefixed(name) for notice in _findings(scan, model.of_source(contrast))]
-    head, range_mm = _within_range(scans[0].head, model)
+        notices += [notice.prefixed(name) for notice in _notices(scan, model.of_source(contrast))]
+    head = _within_range(scans[0], model)
     if head.cut:
-        text = f"The scan goes on below the head. What lies over {range_mm:.0f} mm below its top is left blank."
-        findings.append(Notice("below-head", f"{text} The model was not trained on the neck or the trunk."))
-    return Verdict(tuple(findings), head)
+        text = f"The scan goes on below the head. What lies over {head.height_mm:.0f} mm below its top is left blank."
+        notices.append(Notice("below-head", f"{text} The model was not trained on the neck or the trunk."))
+    if head.trimmed:
+        text = "The body reaches far to the side of the brain, as with a raised arm. That part is left blank."
+        notices.append(Notice("beside-head", text))
+    return Verdict(tuple(notices), head)
 
 
 def best_model(image: sitk.Image, models: Sequence[ModelInfo]) -> ModelInfo | None:
@@ -106,102 +88,111 @@ def best_model(image: sitk.Image, models: Sequence[ModelInfo]) -> ModelInfo | No
     return min(fitting, key=lambda pair: pair[0])[1] if fitting else None
 
 
-def _findings(scan: Calibration, model: Description) -> Iterable[Notice]:
+def _notices(scan: Calibration, model: Description) -> Iterator[Notice]:
+    """A scan that is not what the model takes upsets every later measure, so only its first fault is named."""
     if provenance_of(scan.image):
         yield fault("already-synthetic", "The input is already synthetic. Use the acquired scan that it was made from.")
     if min(scan.head.mask.shape[1:]) < LEAST_SIDE:
         yield fault(
             "not-axial", "The input is only a few sagittal or coronal slices, and the models work on axial ones."
         )
-    elif scan.modality is not model.source.modality:
-        yield _wrong_modality(scan, model)
+    elif declares_head(scan.image) is False:
+        yield fault("no-head", "The scan shows no head, says its header: it names another part of the body.")
+    elif not has_modality(scan, model.source):
+        yield fault("wrong-modality", _wrong_modality(scan, model))
+    elif len(scan.view.voxels) > 1 and not within(step := scan.view.spacing[0], limit.POSSIBLE_STEP_MM):
+        text = f"The header puts the slices {step:.3g} mm apart, which no scanner does. Check its voxel size."
+        yield fault("slice-step", text)
+    elif _shows_no_head(scan):
+        text = "The scan shows no head: no skull with a brain in it was found. Check that it is the right series."
+        yield Notice("no-head", text, Severity.WARNING if declares_head(scan.image) else Severity.FAULT)
     else:
-        yield from _size(scan.head, model)
-        yield from _geometry(scan)
-        yield from _likeness(scan, model)
-        yield from _ct_quality(scan, model) if scan.modality is CT else _mr_weighting(scan, model)
+        geometry, settings = geometry_notice(scan), model.preprocessing
+        if geometry is not ONE_SIDE:
+            yield from _size(scan.head, model)
+        if geometry:
+            yield geometry
+        spoiled = list(quality_notices(scan, (settings.slab_mm, settings.pixel_mm, settings.pixel_mm)))
+        yield from spoiled
+        if not any(notice.code in ("noise", "rounded") for notice in spoiled):  # either makes any head uneven
+            yield from _likeness(scan, model)
+        if scan.modality is not CT:
+            yield from _mr_weighting(scan, model)
 
 
-def _within_range(head: Head, model: Description) -> tuple[Head, float]:
-    """The part of the `head` that the `model` can draw, and its height."""
-    trained_mm = model.statistics.get("height_mm", [0, np.inf])[1] + SPARE_HEIGHT_MM
-    range_mm = max(trained_mm, LEAST_RANGE_MM, 1.05 * head.size_mm)
+def _within_range(scan: Calibration, model: Description) -> Head:
+    """The part of the head that the `model` can draw."""
+    head, trained_mm = scan.head, model.statistics.get("height_mm", [0, np.inf])[1] + limit.SPARE_HEIGHT_MM
+    range_mm = max(trained_mm, limit.LEAST_RANGE_MM, 1.05 * head.size_mm)
     beyond = head.depths >= range_mm
+    if scan.cranium is not None and scan.cranium.any():
+        areas = scan.cranium.sum(axis=(1, 2))
+        beyond[np.argmax(areas > limit.LEAST_BRAIN_AREA * areas.max()) :] = False
     # If the slice step is too large, what seems to be the neck is brain.
-    if not head.areas[beyond].any() or (step_ratio(head) or 1) > USUAL_STEP_RATIO[1]:
-        return head, head.height_mm
-    return replace(head, mask=head.mask & ~beyond[:, None, None], cut=True), range_mm
+    if head.stripped or not head.areas[beyond].any() or (step_ratio(head) or 1) > limit.USUAL_STEP_RATIO[1]:
+        return head
+    return replace(head, mask=head.mask & ~beyond[:, None, None], cut=True)
 
 
-def _wrong_modality(scan: Calibration, model: Description) -> Notice:
+def _wrong_modality(scan: Calibration, model: Description) -> str:
+    if model.source.modality is not CT:
+        return f"The input is a CT, but this model takes a {model.source.label} image. Choose a CT model."
+    if declared_modality(scan.image) is MR:
+        return "The input is not a CT: its header says that it is an MR. Choose an MR model."
+    text = f"The input is not a CT in Hounsfield units: its brain reads {scan.zero + scan.level:.4g}, not about 30."
     if scan.modality is CT:
-        return fault(
-            "wrong-modality",
-            f"The input is a CT, but this model takes a {model.source.label} image. Choose a CT model.",
-        )
-    return fault(
-        "wrong-modality",
-        f"The input is not a CT in Hounsfield units: its brain reads {scan.zero + scan.level:.4g}, not about 30. "
-        "For an MR, choose an MR model. For a CT that was rescaled or saved as a picture of a window, load the "
-        "original DICOM series.",
+        return f"{text} A cone-beam CT needs a model that was trained on cbct."
+    return (
+        f"{text} For an MR, choose an MR model. For a CT that was rescaled or saved as a picture of a window, load the "
+        "original DICOM series."
     )
 
 
-def _size(head: Head, model: Description) -> Iterable[Notice]:
+def _shows_no_head(scan: Calibration) -> bool:
+    """A CT shows the skull plainly, unless it is a cone beam's. An MR must also lack the shape of a head."""
+    head = scan.head
+    if scan.cranium is not None:
+        return scan.in_hounsfield_units and not scan.cranium.any()
+    areas = head.areas[head.areas > 0]
+    is_tube = head.height_mm >= limit.LEAST_TUBE_MM and areas.min() > limit.TUBE_AREA * areas.max()
+    return bool(is_tube and (head.size_mm > limit.HEAD_WIDTH_MM or not (head.stripped or shows_skull(head))))
+
+
+def _size(head: Head, model: Description) -> Iterator[Notice]:
     if "size_mm" not in model.statistics:
         return
     size, (least, most) = head.size_mm, model.statistics["size_mm"]
     text = f"The head measures {size:.3g} mm across, and the model's training heads {least:.0f} to {most:.0f} mm."
-    if not POSSIBLE_SIZE[0] * least <= size <= POSSIBLE_SIZE[1] * most:
+    # The smallest training head may be an adult's stripped brain, which is as large as a baby's whole head.
+    is_baby = not head.stripped and size < min(least, limit.BABY_MM)
+    if not limit.POSSIBLE_SIZE[0] * least <= size <= limit.POSSIBLE_SIZE[1] * most:
         yield fault("head-size", f"{text} Check that it is a head, and the voxel size in the header.")
-    elif not USUAL_SIZE[0] * least <= size <= USUAL_SIZE[1] * most:
+    elif is_baby or size < limit.USUAL_SIZE[0] * least:
+        yield Notice("head-size", f"{text} It may be a baby's, or the scan may show only a small part of it.")
+    elif size > limit.USUAL_SIZE[1] * most:
         yield Notice("head-size", text)
 
 
-def _geometry(scan: Calibration) -> Iterable[Notice]:
-    """At most one finding, since each fault of the header also upsets the later measures."""
-    advice = "Check the orientation in the header, which is lost when a bare array is saved."
-    posture, ratio, step = posture_of(scan), step_ratio(scan.head), scan.view.spacing[0]
-    if posture and posture.asymmetry[2] > max(LEAST_ASYMMETRY, ODD_ASYMMETRY * posture.asymmetry.min()):
-        seen = "top to bottom" if posture.asymmetry.argmin() == 0 else "front to back"
-        text = f"The head is symmetric from what the header calls {seen}, and not from left to right. {advice}"
-        yield Notice(
-            "orientation",
-            text,
-            Severity.FAULT
-            if posture.asymmetry[2] > IMPOSSIBLE_ASYMMETRY * posture.asymmetry.min()
-            else Severity.WARNING,
-        )
-    elif ratio and not USUAL_STEP_RATIO[0] <= ratio <= USUAL_STEP_RATIO[1]:
-        yield Notice(
-            "slice-step",
-            f"The header puts the slices {step:.3g} mm apart, but the shape of the head suggests about "
-            f"{step / ratio:.2g} mm. Check the voxel size in the header.",
-        )
-    elif posture and posture.on_end:
-        yield Notice("orientation", f"The slices that the header calls axial seem to be coronal. {advice}")
-    elif posture and posture.skull_base[0] > MOST_UPWARD:
-        yield Notice("orientation", f"The head seems to be upside down. {advice}")
-    elif posture and posture.skull_base[1] > MOST_BACKWARD:
-        yield Notice("orientation", f"The head seems to be back to front. {advice}")
-
-
 def _evenness(scan: Calibration) -> float:
-    """The share of the deep tissue that lies near its median, as brain does, in the slice where it is greatest."""
-    slices = scan.head.wide_slices()
+    """The share of the deep tissue that lies near its median, as brain or fluid does, in the slice with the most."""
+    slices, brain = scan.head.wide_slices(), BRAIN_HU if scan.modality is CT else 1.0
     planes = zip(local_mean(scan.standard_voxels[slices]), scan.head.deep(slices), strict=True)
     samples = [(plane[deep], np.median(plane[deep])) for plane, deep in planes if deep.any()]
-    return max(float(np.mean(np.abs(values - level) < 0.3 * abs(level))) for values, level in samples)
+    return max(
+        float(np.mean(np.abs(values - level) < limit.EVEN_TISSUE * max(level, brain))) for values, level in samples
+    )
 
 
-def _likeness(scan: Calibration, model: Description) -> Iterable[Notice]:
-    least = LEAST_EVENNESS if scan.modality is CT else 0.7 * model.statistics.get("evenness", [0])[0]
-    # Noise alone makes a CT uneven, and a few slices through the skull base make any scan so.
+def _likeness(scan: Calibration, model: Description) -> Iterator[Notice]:
+    least = limit.EVENNESS_OF_TRAINING * model.statistics.get("evenness", [0])[0]
+    if scan.in_hounsfield_units:
+        least = min(limit.LEAST_EVENNESS, least or 1)
+    # A few slices through the skull base make any scan uneven.
     if _evenness(scan) < (least / 2 if scan.head.is_short else least):
         yield Notice("unlike-training", "The input does not look much like the heads that the model was trained on.")
 
 
-def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Notice]:
+def _mr_weighting(scan: Calibration, model: Description) -> Iterator[Notice]:
     if scan.zero_is_guessed:
         yield Notice(
             "standardised",
@@ -214,7 +205,7 @@ def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Notice]:
             f"The brain has no skull and reads {scan.level:.0f}, as it would in a CT. Check that it is an MR.",
         )
     inside = scan.head.voxels[scan.head.mask]
-    if np.mean(inside == inside.max()) > MOST_SATURATED:
+    if np.mean(inside == inside.max()) > limit.MOST_SATURATED:
         yield Notice(
             "maybe-ct", "Much of the head is clipped at the highest value, as in a picture of a CT. Check the input."
         )
@@ -222,14 +213,14 @@ def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Notice]:
         return
     least, most = model.statistics["tail"]
     # Where the training scans do not agree, the contrast's name decides: one odd scan must not switch the check off.
-    disagree = least <= 0 and most >= BRIGHT_TAIL
+    disagree = least <= 0 and most >= limit.BRIGHT_TAIL
     bright = HAS_BRIGHT_FLUID.get(model.source) if disagree else least > 0
     if bright is None:
         return
-    fluid = measure_fluid(scan.head)
+    fluid = measure_fluid(scan.head, scan.level)
     trained = f"but was {'bright' if bright else 'dark'} in the {model.source.label} scans that trained this model"
     advice = "Check the input's contrast, or choose another model."
-    if fluid.is_flat and max(-least, most) > 2 * BRIGHT_TAIL:
+    if fluid.is_flat and max(-least, most) > 2 * limit.BRIGHT_TAIL:
         yield Notice("wrong-contrast", f"Fluid looks like brain, as on a proton-density image, {trained}. {advice}")
     elif fluid.contradicts(bright):
         certain = fluid.contradicts(bright, plainly=True)
@@ -238,28 +229,3 @@ def _mr_weighting(scan: Calibration, model: Description) -> Iterable[Notice]:
             f"Fluid looks {fluid_phrase(not bright)}, {trained}. {advice}",
             Severity.FAULT if certain else Severity.WARNING,
         )
-
-
-def _ct_quality(scan: Calibration, model: Description) -> Iterable[Notice]:
-    head, settings = scan.head, model.preprocessing
-    averaged = np.array([settings.slab_mm, settings.pixel_mm, settings.pixel_mm]) / scan.view.spacing
-    slices = head.wide_slices()
-    brain = head.deep(slices) if scan.cranium is None else head.deep(slices) & scan.cranium[slices]
-    if noise_of(head.voxels[slices], brain) > NOISY_HU * np.sqrt(averaged.clip(1).prod()):
-        yield Notice(
-            "noise", "The CT is very noisy, so the result is coarse. Use a soft-tissue kernel's series if there is one."
-        )
-    for cause, spoiled in zip(("Metal lies in", "Heavy streak artefact crosses"), spoiled_slices(scan), strict=True):
-        if spoiled:
-            yield Notice(
-                "metal" if "Metal" in cause else "streaks",
-                f"{cause} {_slice_names(spoiled)} of {len(scan.view.voxels)}, counted from the lowest. "
-                "Do not trust the result there: a streak can be drawn as a cleft or a lesion.",
-            )
-
-
-def _slice_names(indices: list[int]) -> str:
-    """As in "axial slices 3 to 5 and 9", counted from 1."""
-    runs = [[index + 1 for _, index in run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0])]
-    *others, last = (f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
-    return f"axial slice{'s' * (len(indices) > 1)} {', '.join(others)}{' and ' * bool(others)}{last}"

@@ -62,7 +62,7 @@ def test_an_empty_volume_has_no_head(value):
     image = sitk.Image(32, 32, 4, sitk.sitkInt16) + value
 
     assert modality_of(image) is MR
-    with pytest.raises(MRSynthError, match="No head"):
+    with pytest.raises(MRSynthError, match="no head"):
         calibrate(image)
 
 
@@ -266,3 +266,12 @@ def test_a_flair_with_large_bright_lesions_is_no_t2():
 
     assert wrong_contrast(scan, Contrast("flair")) is None
     assert wrong_contrast(scan, Contrast("t2"))
+
+
+@pytest.mark.parametrize("expected", [None, CT, MR])
+def test_an_even_background_that_reads_like_brain_does_not_make_a_ct(expected):
+    t2 = np.pad(drawn("t2") * BRAIN, ((0, 0), (20, 20), (20, 20))).clip(0, 710)
+
+    voxels = np.maximum(t2, np.random.default_rng(0).normal(37, 0.4, t2.shape))
+
+    assert modality_of(image_of(voxels), expected) is MR

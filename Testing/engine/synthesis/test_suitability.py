@@ -3,12 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy import ndimage
 
 from mrsynth.calibration import calibrate
+from mrsynth.calibration.header import BODY_PART_KEY
 from mrsynth.core.contrasts import MR
+from mrsynth.core.notices import FailedCheck, enforce
 from mrsynth.models.catalogue import find_model, list_models
-from mrsynth.synthesis.suitability import Unsuitable, best_model, describe_sources, judge_sources
+from mrsynth.synthesis.suitability import best_model, describe_sources, judge_sources
 from mrsynth.synthesis.synthesizer import Synthesizer
+from mrsynth.testing.phantom import NOISE, TISSUES
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
 from Testing.support.models import identity_model, phantom_image, with_voxels
 from Testing.support.scans import SPACING, brain_of, drawn, image_of, standardised, with_face, with_trunk
@@ -21,6 +25,21 @@ def verdict(image, model="ct-t2", **changes):
 def said(voxels, model="ct-t2", spacing=SPACING):
     found = verdict(image_of(voxels, spacing), model)
     return " ".join(found.faults + found.doubts)
+
+
+def codes(voxels, model="ct-t2", spacing=SPACING):
+    """Those of faults end in an exclamation mark."""
+    description = find_model(model).description
+    found = judge_sources([calibrate(image_of(voxels, spacing), description.source)], description)
+    return [f"{notice.code}!" for notice in found.faults] + [notice.code for notice in found.doubts]
+
+
+def limb_or_trunk(contrast, radius, fat, bone):
+    """A column of muscle within fat and round one bone. The sizes are in mm."""
+    distance = np.hypot(*(np.indices((150, 150)) - 75) * SPACING[1])
+    values = (900, 50, -100) if contrast == "ct" else (60, 300, 900)
+    plane = np.select([distance < bone, distance < radius - fat, distance < radius], values, TISSUES["air"][contrast])
+    return plane + NOISE[contrast] * np.random.default_rng(0).standard_normal((12, *plane.shape))
 
 
 def changed(change, contrast="ct"):
@@ -73,8 +92,8 @@ def operated(hu):
     ],
 )
 def test_a_certainly_wrong_input_is_refused(make, model, cause):
-    with pytest.raises(Unsuitable, match=cause):
-        verdict(make(), model).enforce(force=False)
+    with pytest.raises(FailedCheck, match=cause):
+        enforce(verdict(make(), model).notices)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +139,8 @@ def test_what_lies_below_the_models_range_is_left_out_and_said():
     found = verdict(image_of(body), statistics={"height_mm": [100, 165]})
 
     assert not found.faults
-    assert ["190 mm below its top is left blank" in doubt for doubt in found.doubts] == [True]
+    assert [doubt.code for doubt in found.doubts] == ["below-head", "beside-head"]
+    assert "190 mm below its top is left blank" in found.doubts[0]
     assert np.flatnonzero(found.head.areas)[0] == place[0].start - 3
 
 
@@ -201,8 +221,10 @@ def test_each_source_is_judged_against_its_own_statistics(tmp_path):
 
 def test_what_is_unlike_a_head_runs_with_a_warning_that_stays():
     _, rows, _ = np.indices((24, 128, 112))
-    layers = np.array([-90, 40, 90, 500])[rows // 6 % 4]  # fat, muscle, enhanced organs and bone
-    result = Synthesizer("ct-t2", "cpu")(changed(lambda hu: np.where(hu > -500, layers, hu))[:, :, 8:15])
+    layers = np.array([0, 25, 50, 75])[rows // 6 % 4]  # as in a test object
+    result = Synthesizer("ct-t2", "cpu")(
+        changed(lambda hu: np.where((hu > -100) & (hu < 100), layers + hu % 2, hu))[:, :, 8:15]
+    )
 
     assert "does not look much like" in result.warnings[0]
     assert provenance_of(result.image).warnings == result.warnings
@@ -226,3 +248,87 @@ def test_the_limits_come_from_the_models_own_training_data():
 @pytest.mark.parametrize(("contrast", "name"), [("ct", "ct-t2"), ("t1", "t1-t2"), ("t2", "t2-t1")])
 def test_the_fitting_model_is_chosen(contrast, name):
     assert best_model(phantom_image(contrast), list_models()).name == name
+
+
+@pytest.mark.parametrize("contrast", ["ct", "t1"])
+@pytest.mark.parametrize(("radius", "fat", "bone"), [(55, 6, 14), (88, 14, 15), (150, 15, 20), (160, 70, 20)])
+def test_a_limb_or_a_trunk_is_refused_as_no_head_and_for_nothing_else(contrast, radius, fat, bone):
+    assert codes(limb_or_trunk(contrast, radius, fat, bone), f"{contrast}-t2") == ["no-head!"]
+
+
+def test_the_headers_body_part_is_believed():
+    head, limb = image_of(drawn("ct")), image_of(limb_or_trunk("ct", 88, 14, 15))
+    head.SetMetaData(BODY_PART_KEY, "ABDOMEN")
+    limb.SetMetaData(BODY_PART_KEY, "HEAD")
+
+    assert [fault.code for fault in verdict(head).faults] == ["no-head"]
+    assert verdict(limb).notices == verdict(limb).doubts != ()
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda hu: np.round(hu / 3) * 3, []),
+        (lambda hu: np.round(hu / 10) * 10, ["rounded"]),
+        (lambda hu: np.round(hu / 16) * 16, ["rounded"]),
+        (lambda hu: hu + np.random.default_rng(0).normal(0, 5, hu.shape), []),
+        (lambda hu: hu + np.random.default_rng(0).normal(0, 12, hu.shape), ["noise"]),
+        (lambda hu: hu + np.random.default_rng(0).normal(0, 60, hu.shape), ["noise"]),
+        (lambda hu: hu.clip(0, 80), ["clipped"]),
+        (lambda hu: hu.clip(0), ["clipped"]),
+        (lambda hu: np.where(hu > 80, 1000, np.where(hu < 0, -1000, hu)), ["clipped"]),
+        (lambda hu: np.where(hu > 500, 3071, hu), []),  # bone at a low energy
+    ],
+)
+def test_a_ct_that_cannot_be_trusted_says_why(change, expected):
+    hu = drawn("ct")
+    hu += (hu > 500) * np.linspace(0, 700, hu.shape[2])  # or the even skull would look clipped
+
+    assert codes(change(hu)) == expected
+
+
+def test_metal_in_the_brain_is_named_though_bone_reads_as_high():
+    hu = np.where(drawn("ct") > 500, 3071, drawn("ct"))
+    hu[8, 60:62, 40:42] = 3071
+
+    assert "Metal lies in axial slice 9 of 16," in said(hu)
+
+
+@pytest.mark.parametrize(("noise", "expected"), [(25, []), (90, ["noise"]), (130, ["noise"])])
+def test_a_noisy_mr_says_so(noise, expected):
+    real, imaginary = np.random.default_rng(0).normal(0, noise, (2, *drawn("t1").shape))
+
+    assert codes(np.hypot(drawn("t1") + real, imaginary), "t1-t2") == expected
+
+
+@pytest.mark.parametrize("contrast", ["ct", "t1"])
+@pytest.mark.parametrize("columns", [np.s_[:42], np.s_[42:], np.s_[30:]])
+def test_one_side_of_a_head_is_named_as_that(contrast, columns):
+    assert codes(drawn(contrast)[4:, :, columns], f"{contrast}-t2") == ["one-side"]
+
+
+@pytest.mark.parametrize("degrees", [-30, 20])
+@pytest.mark.parametrize("axes", [(0, 2), (1, 2)], ids=["to a shoulder", "turned"])
+def test_a_head_that_leans_has_a_right_header(degrees, axes):
+    hu = ndimage.zoom(with_face(drawn("ct"))[2:], (2, 0.48, 0.48), order=0)
+
+    leaning = ndimage.rotate(hu, degrees, axes, order=0, cval=-1000)
+
+    assert "orientation" not in " ".join(codes(leaning, spacing=(5, 5, 5)))
+
+
+@pytest.mark.parametrize("contrast", ["ct", "t1"])
+def test_a_babys_head_is_named(contrast):
+    assert "baby" in said(drawn(contrast), f"{contrast}-t2", np.multiply(SPACING, 0.65))
+
+
+@pytest.mark.parametrize("factor", [0.001, 0.02, 1000])
+def test_a_slice_step_in_another_unit_is_refused(factor):
+    assert codes(drawn("ct"), spacing=(factor * SPACING[0], *SPACING[1:]))[0] == "slice-step!"
+
+
+def test_an_arm_that_is_cut_beside_the_head_is_named():
+    hu = np.pad(drawn("ct"), ((0, 0), (0, 0), (0, 30)), constant_values=-1000)
+    hu[4:12, 35:60, 72:110] = 50 + 3 * np.random.default_rng(0).standard_normal((8, 25, 38))
+
+    assert "beside-head" in codes(hu)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+from mrsynth.calibration.morphology import local_mean
+
 SAMPLED_SLICES = 6
 MAX_BLUR_PIXELS = 2.5
 
@@ -23,3 +25,10 @@ def calmed(slices: np.ndarray, inside: np.ndarray, limit: float) -> np.ndarray:
     # so aim well below the limit.
     blur = min(0.5 * (excess**2 - 1) ** 0.5, MAX_BLUR_PIXELS)
     return ndimage.gaussian_filter(slices, (0, blur, blur))
+
+
+def noise_floor(slices: np.ndarray, inside: np.ndarray) -> float:
+    """The spread of pixel noise where `inside` is smoothest. In an MR, the folds of the brain swamp `noise_of`."""
+    chosen = np.argsort(inside.sum(axis=(1, 2)))[-SAMPLED_SLICES:]
+    power = ndimage.uniform_filter((slices[chosen] - local_mean(slices[chosen])) ** 2, (1, 5, 5))
+    return 1.3 * float(np.sqrt(np.percentile(power[inside[chosen]], 10).clip(0))) if inside.any() else 0.0

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.head import Head
-
-DETAIL_MM = 9.0  # sulci and most of a ventricle's horns are thinner; a tumour or its oedema is not
-# In whole T2 scans `Fluid.tail` is 0.11 or more. In T1 and FLAIR it is 0 or less, unless contrast agent shows vessels.
-BRIGHT_TAIL, DARK_TAIL = 0.08, 0.03
-PLAINLY_BRIGHT_TAIL, PLAINLY_DARK_TAIL = 0.2, -0.03
-SHORT_MARGIN = 0.15  # a few slices through the orbits or the vertex can mislead, so they must show more
+from mrsynth.calibration.morphology import within
 
 
 @dataclass(frozen=True)
@@ -19,46 +15,47 @@ class Fluid:
     """Measured in the upper brain."""
 
     tail: float  # positive if fluid is bright: how much further thin structures reach up than down
-    darkest: float  # the 2nd percentile, over the median
+    darkest: float  # the 2nd percentile, over what deep brain reads
     brightest: float  # the 98th
     short: bool  # there were few slices to go by
 
     @property
     def is_flat(self) -> bool:
         """Whether fluid is neither bright nor dark, as on a proton-density image."""
-        return not self.short and self.brightest < 1.5 and self.darkest > 0.72
+        return not self.short and limit.FLAT_FLUID[0] < self.darkest and self.brightest < limit.FLAT_FLUID[1]
 
     def contradicts(self, bright: bool, *, plainly: bool = False) -> bool:
         """Whether fluid is dark though it should be `bright`, or the reverse; with `plainly`, beyond doubt."""
-        margin = SHORT_MARGIN * self.short
+        margin = limit.SHORT_MARGIN * self.short
         if self.is_flat:
             return False
         if bright:
-            return self.tail < (PLAINLY_DARK_TAIL if plainly else DARK_TAIL) - margin
+            return self.tail < (limit.PLAINLY_DARK_TAIL if plainly else limit.DARK_TAIL) - margin
         # Enhanced vessels are thin and bright too, but beside them fluid is still dark.
-        if self.darkest > 0.62 or not plainly:
-            return self.darkest > 0.45 and self.tail > BRIGHT_TAIL + margin
-        return self.darkest > 0.45 and self.tail > PLAINLY_BRIGHT_TAIL + margin
+        least = limit.PLAINLY_BRIGHT_TAIL if plainly and self.darkest <= limit.DIM_FLUID else limit.BRIGHT_TAIL
+        return self.darkest > limit.DARK_FLUID and self.tail > least + margin
 
 
-def measure_fluid(head: Head) -> Fluid:
-    """Of an MR's `head`, whose voxels start at zero."""
+def measure_fluid(head: Head, unit: float) -> Fluid:
+    """Of an MR's `head`, whose voxels start at zero and have this `unit`."""
     upper = head.upper_slices()
     voxels, deep = head.voxels[upper], head.deep(upper)
     # The front may hold the orbits' fat, which is bright in every contrast.
     rows = np.flatnonzero(deep.any(axis=(0, 2)))
     deep[:, : rows[len(rows) // 3]] = False
-    side = 2 * round(DETAIL_MM / head.pixel_mm / 2 - 0.25) + 1
+    side = 2 * round(limit.DETAIL_MM / head.pixel_mm / 2 - 0.25) + 1
     detail = voxels - ndimage.uniform_filter(voxels, (1, max(side, 3), max(side, 3)))
     low, middle, high = np.percentile(detail[deep], [3, 50, 97]).tolist()
-    darkest, median, brightest = np.percentile(voxels[deep], [2, 50, 98]).tolist()
-    darkest, brightest = (value / max(median, 1e-30) for value in (darkest, brightest))
+    median = float(np.median(voxels[deep]))
+    brain = median if within(median / unit, limit.DEEP_BRAIN) else unit
+    darkest, quartile, brightest = (np.percentile(voxels[deep], [2, 25, 98]) / brain).tolist()
     tail = (high + low - 2 * middle) / max(high - low, 1e-30)
     # Wide ventricles are no thin structures, but with nothing on the other side they leave no doubt.
-    if darkest < (0.42 if brightest < 1.7 else 0.3):
-        tail -= 0.15
-    elif darkest > 0.6 and brightest > 2.3:
-        tail += 0.3
+    is_dark = darkest < limit.DARK_FLUID or quartile < limit.DIM_FLUID
+    if darkest < limit.BLACK_FLUID or (is_dark and brightest < limit.BRIGHT_LESION):
+        tail += limit.WIDE_DARK_TAIL
+    elif darkest > limit.DIM_FLUID and (brightest > limit.BRIGHT_FLUID or median > limit.BRIGHT_LESION * unit):
+        tail += limit.WIDE_BRIGHT_TAIL
     return Fluid(tail, darkest, brightest, head.is_short)
 
 
