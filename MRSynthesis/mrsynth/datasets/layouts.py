@@ -15,7 +15,7 @@ from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.doubts import doubts, visits_in_names
 from mrsynth.datasets.found import Found, find_scans
 from mrsynth.datasets.placing import Layout, Placed
-from mrsynth.datasets.scans import Scan
+from mrsynth.datasets.scans import KEPT_APART, LEFT_OUT, Scan
 from mrsynth.datasets.standards import standard_scans
 from mrsynth.datasets.suggestions import refusal
 from mrsynth.datasets.template import Template
@@ -39,13 +39,13 @@ def scans_in(root: Path, contrasts: Contrasts, layout: str | None, draft: Path |
     files = list(files_below(root))
     scans, others = standard_scans(root, files, contrasts) if layout is None else ([], files)
     found = find_scans(root, others, contrasts)
-    if scans:  # the same people may well lie beside a standard's folders, in another form
-        scans += _left_out(found, "the dataset's standard", contrasts)
+    if scans and len(scans) >= len(_needed(found, contrasts)):
+        scans += _left_out(found, "the dataset's standard", contrasts)  # they may be the same people in another form
     else:
-        scans = _by_template(root, found, contrasts, layout, draft)
+        scans = _by_template(root, find_scans(root, files, contrasts) if scans else found, contrasts, layout, draft)
     for scan in scans:
         if not (scan.skip or scan.files or os.path.exists(scan.path)):  # noqa: PTH110
-            log.warning("%s is a link that leads nowhere, and is left out.", scan.path)
+            log.warning("%s is a link that leads nowhere, and is left out.", scan.path, extra=LEFT_OUT)
             scan = replace(scan, skip="a link that leads nowhere")
         yield scan
 
@@ -94,7 +94,7 @@ def _scans(layout: Layout, placed: list[Placed], others: list[Found], is_given: 
     placed, contrasts = sorted(placed, key=_order), layout.contrasts
     scans = [one.scan for one in placed] if is_given else list(_with_headers(placed, contrasts))
     if is_given and (doubt := next(visits_in_names({scan.folder for scan in scans}), "")):
-        log.warning("%s The layout makes them two patients.", doubt)
+        log.warning("%s The layout makes them two patients.", doubt, extra=KEPT_APART)
     left_out = _left_out(others, f"the layout {layout.template.text}", contrasts)
     return [*_without_misfiled(scans, placed, contrasts), *left_out]
 
@@ -166,7 +166,11 @@ def _without_misfiled(scans: list[Scan], placed: list[Placed], contrasts: Contra
         is_alike = re.search(r"\d\d", owner) and re.sub(r"\d", "0", owner) == re.sub(r"\d", "0", scan.subject)
         if owner and not owner.isdigit() and owner != scan.subject and (is_alike or owner in subjects):
             log.warning(
-                "%s lies with %s's scans but is named after %s, and is left out.", scan.path, scan.subject, owner
+                "%s lies with %s's scans but is named after %s, and is left out.",
+                scan.path,
+                scan.subject,
+                owner,
+                extra=LEFT_OUT,
             )
             scan = replace(scan, skip=f"its name says that it belongs to {owner}")
         yield scan
@@ -177,6 +181,6 @@ def _left_out(found: list[Found], layout: str, contrasts: Contrasts) -> list[Sca
     lost = [one.scan for one in found if not one.scan.skip and contrasts.of(one.scan.name, one.scan.modality) in kinds]
     if lost:
         more = f" The same goes for {len(lost) - 1} more." if len(lost) > 1 else ""
-        log.warning("%s does not fit %s, and is left out.%s", lost[0].path, layout, more)
+        log.warning("%s does not fit %s, and is left out.%s", lost[0].path, layout, more, extra=LEFT_OUT)
     reason = f"it does not fit {layout}"
     return [replace(one.scan, subject=one.scan.name, folder="/", skip=one.scan.skip or reason) for one in found]

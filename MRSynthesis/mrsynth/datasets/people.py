@@ -18,7 +18,7 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import Person, combined, why_two_people
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.names import PERHAPS_VISIT, is_container
-from mrsynth.datasets.scans import Scan
+from mrsynth.datasets.scans import JOINED, KEPT_APART, Scan
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +98,7 @@ def _warn_of_disagreement(scans: list[Scan]) -> None:
         one.path,
         other.path,
         why_two_people(one.person, other.person),
+        extra=KEPT_APART,
     )
 
 
@@ -130,7 +131,9 @@ def _identify(shares: list[_Share]) -> None:
                     share.identity = (share.dataset, share.person)
         elif is_stock and not all(share.person.is_certain for share in some):
             log.warning(
-                "%s and %s have the patient ID of all the dataset's scans, but count as two patients.", *_two(some)
+                "%s and %s have the patient ID of all the dataset's scans, but count as two patients.",
+                *_two(some),
+                extra=KEPT_APART,
             )
             for share in some:
                 share.name, share.identity = Path(share.first.folder).name, None
@@ -194,7 +197,12 @@ def _warn_of_doubtful_joins(people: list[list[_Share]]) -> None:
         if len(whole) > 1 and not (_is_likely(whole[0].person) and whole[0].first.folder and len(people) > 1):
             doubtful.append(_two(whole))
     if doubtful:
-        log.warning("%s and %s count as one patient, because their headers agree.%s", *doubtful[0], _more(doubtful))
+        log.warning(
+            "%s and %s count as one patient, because their headers agree.%s",
+            *doubtful[0],
+            _more(doubtful),
+            extra=JOINED,
+        )
 
 
 def _pools(shares: list[_Share]) -> list[list[Scan]]:
@@ -225,7 +233,7 @@ def _names(people: list[list[_Share]]) -> list[str]:
         if any(sites):
             across_sites.append([names[place] for place in places[:2]])
     if across_sites:
-        log.warning("%s and %s count as two patients.%s", *across_sites[0], _more(across_sites))
+        log.warning("%s and %s count as two patients.%s", *across_sites[0], _more(across_sites), extra=KEPT_APART)
     return names
 
 

@@ -29,6 +29,9 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("test", "testing"), TEST),
 }
 
+# The codes of a dataset's warnings, for a log record's `extra`. They name files, so no result keeps them as notices.
+LEFT_OUT, KEPT_APART, JOINED = ({"code": code} for code in ("left-out", "kept-apart", "joined"))
+
 
 @dataclass(frozen=True)
 class Scan:

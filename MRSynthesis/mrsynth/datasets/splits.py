@@ -5,7 +5,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Set
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.scans import TEST, TRAIN, VALIDATION, GivenSplit, Split
+from mrsynth.datasets.scans import JOINED, TEST, TRAIN, VALIDATION, GivenSplit, Split
 
 FEWEST_FOR_VALIDATION = 3  # paired patients
 
@@ -69,9 +69,10 @@ def same_patients(contents: Contents) -> dict[str, str]:
     owners: dict[str, str] = {}
     for subject, digests in contents.items():
         for digest in digests:
-            first, second = sorted((root(owners.setdefault(digest, subject)), root(subject)))
+            owner = owners.setdefault(digest, subject)
+            first, second = sorted((root(owner), root(subject)))
             if first != second:
-                log.warning("%s and %s hold the same scan, so they count as one patient.", owners[digest], subject)
+                log.warning("%s and %s hold the same scan, so they count as one patient.", owner, subject, extra=JOINED)
                 parents[second] = first
     return {subject: root(subject) for subject in contents}
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mrsynth.core.errors import describe
+from mrsynth.datasets.scans import LEFT_OUT
 
 BIDS_EXTRAS = {"code", "derivatives", "sourcedata", "stimuli"}
 
@@ -40,7 +41,7 @@ def _entries(folder: Path, is_root: bool) -> tuple[list[Path], list[Path]]:
     except OSError as error:
         if is_root:
             raise
-        log.warning("%s It is left out.", describe(error))
+        log.warning("%s It is left out.", describe(error), extra=LEFT_OUT)
         return [], []
     children = list(filter(os.path.isdir, paths))  # unlike `Path.is_dir`, this raises for no link
     others = [child for child in children if child.name not in BIDS_EXTRAS]

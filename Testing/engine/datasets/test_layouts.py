@@ -82,6 +82,11 @@ def test_repeated_and_processed_scans_are_no_other_people(tmp_path, versions):
     assert patients(make(tmp_path, *(f"{subject}/{name}.nii" for subject in "ab" for name in names))) == ["a", "b"]
 
 
+def test_one_case_of_a_public_dataset_does_not_cost_the_other_subjects(tmp_path):
+    make(tmp_path, *pairs_in("anna", "bert"), "BraTS-GLI-00005-100/BraTS-GLI-00005-100-t2w.nii")
+    assert patients(tmp_path) == ["anna", "bert"]
+
+
 def test_one_patient_is_a_dataset_too(tmp_path):
     make(tmp_path, *pairs_in("one/anna"), "two/anna/2020-01-01/ct.nii", "two/anna/2020-01-09/t2.nii")
     assert patients(tmp_path / "one") == patients(tmp_path / "one/anna") == patients(tmp_path / "two") == ["anna"]
@@ -101,6 +106,7 @@ def test_stray_and_misfiled_files_are_named_and_left_out(tmp_path, caplog):
         "p02": {"ct": "p02/p02_ct.nii"},
     }
     assert all(words in caplog.text for words in ("t2.nii.gz does not fit", "named after p07", "leads nowhere"))
+    assert {record.code for record in caplog.records} == {"left-out"}
     assert "a MINC file" in survey([tmp_path], "ct", "t2").table()
 
 
