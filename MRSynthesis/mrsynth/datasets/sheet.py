@@ -118,7 +118,7 @@ def _filled(path: Path, columns: list[str], rows: Iterable[tuple[int, list[str]]
 def _value(cell: str) -> str:
     if cell.startswith("'") and _needs_apostrophe(cell[1:]):
         return Verbatim(cell[1:])
-    value = cell.strip().strip('"')
+    value = cell.replace("\0", "").strip().strip('"')  # fixed-width exports pad with NULs
     return "" if value.lower() in BLANKS else value
 
 

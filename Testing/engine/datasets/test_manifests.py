@@ -43,6 +43,7 @@ def test_the_table_feeds_back_with_edits(tmp_path):
     ("text", "encoding"),
     [
         ("subject,ct,t2\nRené,é/x.nii,é/y.nii\n", "utf-8"),
+        ("subject,ct,t2\nRené\0\0,é/x.nii,é/y.nii\n", "utf-8"),
         ("subject,ct,t2\nRene\u0301,e\u0301/x.nii,e\u0301/y.nii\n", "utf-8"),
         ("Subject ID;CT path;T2 path;notes\r\nRené;é\\x.nii;é\\y.nii;a, b\r\n;;;\r\n", "utf-8"),
         ("My scans\t\t\r\n\t\t\r\nPatient\tCT\tT2\r\n René \té/x.nii\té/y.nii\r\n", "utf-8-sig"),

@@ -108,7 +108,7 @@ def _why_empty(source: DicomSource) -> str:
     if not isinstance(source, Path) or not source.is_file():
         return "holds no DICOM images. Give a DICOM folder, or a volume file or a zip by its own name."
     if is_archive(source):
-        return "holds no DICOM images. If it holds volume files, unpack it and give one of those."
+        return "holds no DICOM images, or only damaged ones. If it holds volume files, unpack it and give one of those."
     if not source.stat().st_size:
         return "is empty. Copy or export it again."
     if kind := unread_format(source):

@@ -14,12 +14,13 @@ from mrsynth.volumes.checks import check_size, checked_volume
 from mrsynth.volumes.dicom.choice import choose_series
 from mrsynth.volumes.dicom.gaps import find_gaps
 from mrsynth.volumes.dicom.headers import Frame
+from mrsynth.volumes.dicom.loaded import note_header
 from mrsynth.volumes.dicom.pixels import FrameReader
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.series import Series
 from mrsynth.volumes.dicom.sources import DicomSource
 from mrsynth.volumes.dicom.stacks import SAME_PLACE_MM, heights_of, same_pixel_grid
-from mrsynth.volumes.provenance import keep_warnings, mark_synthetic, warnings_of
+from mrsynth.volumes.provenance import keep_warnings, warnings_of
 from mrsynth.volumes.regrid import stack_slices
 
 SLICES_LEFT_OUT = "slices-left-out"
@@ -51,11 +52,7 @@ def read_series(series: Series) -> sitk.Image:
     causes = {"lie at another angle or have no position": len(series.left_out), "overlap others": overlapping}
     texts = [f"Images that {cause} are left out: {count} of this series." for cause, count in causes.items() if count]
     keep_warnings(image, [Notice(SLICES_LEFT_OUT, text) for text in texts])
-    if series.provenance:
-        mark_synthetic(image, series.provenance)
-    else:  # under ITK's keys, where calibration looks for them
-        image.SetMetaData("0008|0060", series.modality)
-        image.SetMetaData("0018|0015", series.traits.body_part)
+    note_header(image, series)
     return image
 
 
