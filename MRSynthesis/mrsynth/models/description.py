@@ -229,7 +229,7 @@ class Description:
             Preprocessing(**geometry),
             Card(**fields["card"]),
             bool(fields["has_reverse"]),
-            {name: [float(value) for value in row] for name, row in fields["statistics"].items()},
+            {name: [float(least), float(most)] for name, (least, most) in fields["statistics"].items()},
             tuple(
                 SeenScans(str(seen["salt"]), {split: list(map(str, row)) for split, row in seen["digests"].items()})
                 for seen in fields.get("patients", ())

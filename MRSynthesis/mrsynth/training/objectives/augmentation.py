@@ -10,7 +10,7 @@ from torch.nn import functional
 from mrsynth.training.simulation.levels import Draws, edge
 from mrsynth.training.simulation.random_fields import RandomFields, middle, ramp
 
-LONE_SLICES = 0.25  # the share of samples that are shown without their neighbours
+LONE_SLICES = 0.25  # the share of heads that are shown without neighbours, in all of their scans
 
 
 def warped_crops(
@@ -68,13 +68,13 @@ def vary_mr(source: Tensor, random: RandomFields, contrast: str) -> Tensor:
     return (varied + noise).abs()
 
 
-def with_faulty_neighbours(sources: list[Tensor], random: RandomFields) -> list[Tensor]:
+def with_faulty_neighbours(sources: list[Tensor], lone: Tensor, random: RandomFields) -> list[Tensor]:
     """A lone slice has no neighbours, and the ends of a volume have one. Resampling cuts or blanks the end slices.
 
-    Each of the `sources` is a batch of stacks in -1 to 1.
+    Each of the `sources` is a batch of stacks in -1 to 1, and `lone` is 1 for the samples that are lone slices.
     """
     each = random.by_slice()
-    repeated = torch.maximum(random.sometimes(LONE_SLICES), each.sometimes(0.06))
+    repeated = torch.maximum(lone, each.sometimes(0.06))
     cut = each.sometimes(0.05) * (random.axes(0.3)[0] > random.between(-120, 30))
     middle(cut).zero_()
     return [(torch.lerp(stacks, middle(stacks), repeated) + 1) * (1 - cut) - 1 for stacks in sources]

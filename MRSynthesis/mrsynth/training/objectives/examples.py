@@ -10,7 +10,7 @@ from torch import Tensor
 from mrsynth.core.contrasts import CT
 from mrsynth.core.scales import CT_WINDOW_HU, IntensityScale
 from mrsynth.models.description import Description, ScaledContrast
-from mrsynth.training.objectives.augmentation import vary_mr, warped_crops, with_faulty_neighbours
+from mrsynth.training.objectives.augmentation import LONE_SLICES, vary_mr, warped_crops, with_faulty_neighbours
 from mrsynth.training.simulation import disease, heads, scanner
 from mrsynth.training.simulation.levels import CONTRASTS, Draws, edge, level
 from mrsynth.training.simulation.random_fields import middle, mix, ramp
@@ -64,13 +64,15 @@ class RealExamples:
         model, pixel_mm = self.description, self.description.preprocessing.pixel_mm
         crops = warped_crops({name: batches[PAIRED][name] for name in model.scales}, model.scales, self.crop, pixel_mm)
         scans = {name: scale.window.to_values(crops[name]) for name, scale in model.scales.items()}
-        scans, weights, guessed = self._with_disease(scans, Draws(crops[model.source], pixel_mm))
+        draws = Draws(crops[model.source], pixel_mm)
+        scans, weights, guessed = self._with_disease(scans, draws)
+        lone = draws.sometimes(LONE_SLICES)
         scans = {name: stacks.repeat(self.scans, 1, 1, 1) for name, stacks in scans.items()}
         draws = Draws(scans[model.source], pixel_mm)
         sources = [one.scale.window.to_levels(_rescanned(scans[one.contrast], one, draws)) for one in model.sources]
         targets = torch.cat([one.scale.window.to_levels(middle(scans[one.contrast])) for one in model.targets], dim=1)
-        weights, guessed = (values.repeat(self.scans, 1, 1, 1) for values in (weights, guessed))
-        return Examples(torch.cat(with_faulty_neighbours(sources, draws), dim=1), targets, weights, guessed)
+        weights, guessed, lone = (values.repeat(self.scans, 1, 1, 1) for values in (weights, guessed, lone))
+        return Examples(torch.cat(with_faulty_neighbours(sources, lone, draws), dim=1), targets, weights, guessed)
 
     def _with_disease(self, scans: dict[str, Tensor], draws: Draws) -> tuple[dict[str, Tensor], Tensor, Tensor]:
         """The scans, and their examples' `weights` and `guessed`."""
@@ -123,8 +125,9 @@ class SimulatedExamples:
         maps["metal_streaks"] = torch.zeros_like(drawn.hu)
         if self.drawn_lesions:
             disease.add_disease(drawn, draws)
+        lone = draws.sometimes(LONE_SLICES)
         cloth, cloth_hu = scanner.cloth_on_skin(maps["depth"], draws)
-        hu = torch.maximum(scanner.ideal_ct(drawn, draws), mix(CT.air, cloth_hu, cloth))
+        hu = torch.maximum(scanner.ideal_ct(drawn, draws, lone), mix(CT.air, cloth_hu, cloth))
 
         def each_scan(stacks: Tensor) -> Tensor:
             return stacks.repeat(self.scans, 1, 1, 1)
@@ -135,7 +138,7 @@ class SimulatedExamples:
         hu, streaked = scanner.add_skull_artefacts(hu, needed, scan_draws)
         hu = scanner.as_stored(scanner.add_scanner_artefacts(hu, scan_draws), maps["depth"], draws, self.scans)
         levels = model.sources[0].scale.window.to_levels(hu)
-        (source,) = with_faulty_neighbours([mix(-1.0, levels, kept)], scan_draws)
+        (source,) = with_faulty_neighbours([mix(-1.0, levels, kept)], each_scan(lone), scan_draws)
         images = torch.cat([drawn.mr[name] for name in model.target_contrasts], dim=1)
         images = each_scan(images * edge(middle(maps["depth"]), "head.edge")) * middle(kept)
         weights = mix(level("loss.outside"), 1.0, edge(middle(needed["inside"]), "loss.edge"))

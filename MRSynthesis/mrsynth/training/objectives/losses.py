@@ -30,9 +30,14 @@ def dissimilarity(image: Tensor, target: Tensor) -> Tensor:
 
 def edge_strength(images: Tensor) -> Tensor:
     """The local mean gradient. Matching it keeps edges as steep as the target's, wherever exactly they lie."""
+    return local_mean(gradient_size(images))
+
+
+def gradient_size(images: Tensor) -> Tensor:
+    """The change over two pixels."""
     padded = functional.pad(images, (1, 1, 1, 1), "replicate")
     down, along = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1], padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
-    return local_mean((down.square() + along.square() + 1e-5).sqrt())
+    return (down.square() + along.square() + 1e-5).sqrt()
 
 
 def laplace_surprise(expected: Tensor, error: Tensor) -> Tensor:

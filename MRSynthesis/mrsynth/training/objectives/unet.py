@@ -12,13 +12,17 @@ from mrsynth.models.storage import build_generator
 from mrsynth.training.objectives.augmentation import misaligned
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.examples import LABELS, PAIRED, Examples, RealExamples, SimulatedExamples
-from mrsynth.training.objectives.losses import dissimilarity, edge_strength, laplace_surprise, local_mean
+from mrsynth.training.objectives.losses import dissimilarity, edge_strength, gradient_size, laplace_surprise, local_mean
 from mrsynth.training.objectives.muon import Muon
 from mrsynth.training.simulation.random_fields import ramp
 
 WARM_UP, COOL_DOWN = 0.03, 0.8  # shares of the run in which the learning rate rises, and falls
 ERROR_WEIGHT = 0.012
 SPOT_GAP = 0.1  # in the network's units: 20 % of brain intensity. A gap this wide shows as a spot, and counts twice
+TRUE_EDGE = (
+    0.15,
+    0.04,
+)  # in the same units, over two pixels: the target's gradient at a plain edge, and in even tissue
 FAINTEST_GUESS = 0.3  # from this much of a guess, a pixel counts wholly as a finding
 GUESS_ERROR = 0.35  # in the network's units: 70 % of brain intensity, the typical gap between two looks of a finding
 
@@ -59,6 +63,8 @@ class UNetObjective(Objective):
         super().__init__()
         if label_share >= 1:
             raise ValueError("options.label_share must be below 1, since only real heads show the scalp as it is")
+        if crop < 1:
+            raise ValueError("options.crop must be at least 1")
         self.description, self.smoothing, self.misalignment_mm = description, smoothing, misalignment_mm
         self.loss_weights = {"l1": 1.0, "ssim": ssim_weight, "edges": edge_weight, "steadiness": steadiness_weight}
         self.loss_weights["expected_error"] = ERROR_WEIGHT
@@ -114,7 +120,9 @@ class UNetObjective(Objective):
             gaps = (first - second).abs()
             # Findings are exempt, or the steadiest way to draw a faint one would be to leave it out.
             healthy = (weights * ramp(examples.guessed, FAINTEST_GUESS, 0))[: len(first)]
-            losses["steadiness"] = (gaps * (1 + gaps / SPOT_GAP) * healthy).mean()
+            # Along a true edge they may differ, or the steadiest way to draw it would be blurred.
+            even = ramp(gradient_size(targets[: len(first)]), *TRUE_EDGE)
+            losses["steadiness"] = (gaps * (1 + gaps / SPOT_GAP) * healthy * even).mean()
         if outputs.shape[2] > 1:
             acquired = misaligned(targets, self.description.preprocessing.pixel_mm, self.misalignment_mm)
             # The target shows a finding in the look that was chosen for it. A real scan need not.

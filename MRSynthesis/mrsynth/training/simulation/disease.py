@@ -30,9 +30,7 @@ def add_brain_lesions(heads: SimulatedHeads, draws: Draws) -> None:
     gliosis = has_cavity * ramp(cavity_depth, -draws.uniform("cavity.gliosis"), 0) * draws.happens("cavity.scar_chance")
     regions = [halo * white, gliosis, *_lucent_regions(heads, white, draws)]
     _add_lucency(heads, regions, inside, draws)
-    heads.paint(
-        has_cavity * edge(cavity_depth, "lesion.edge"), heads.fluid_hu + draws.uniform("cavity.hu"), look("fluid")
-    )
+    heads.paint(has_cavity * edge(cavity_depth, "lesion.edge"), draws.uniform("cavity.hu"), look("fluid"))
     _add_dense(heads, mass_depth, has_mass, draws)
     # A ring round a dead centre, as a tumour or an abscess shows after contrast agent.
     centre = edge(mass_depth - draws.uniform("ring.thickness"), "lesion.edge") * draws.happens("ring.chance")

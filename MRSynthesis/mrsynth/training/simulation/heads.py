@@ -26,7 +26,6 @@ class SimulatedHeads:
     hu: Tensor  # of the soft tissue alone: bone and air are in `maps`
     mr: Maps  # by contrast, in medians of the head's interior
     maps: Maps  # SHAPES: distances in mm, shares of the voxel, and streaks in HU
-    fluid_hu: Tensor | float = 0.0
     guessed: Tensor = field(init=False)  # 1 where the CT cannot tell what a real MR would show
     slight: Tensor = field(init=False)  # 1 in small or faint findings, and in what mimics them
 
@@ -114,12 +113,12 @@ def healthy_heads(maps: Maps, mr: Maps, draws: Draws) -> SimulatedHeads:
     hu = mix(muscle, brain, edge(maps["inside"], "dura.edge"))
     # Real sulci are fainter on CT than their brightness on T2 suggests; ventricles are not.
     wide = edge(draws.smoothed(maps["fluid"], "fluid.width"), "fluid.wide")
-    fluid_hu = draws.uniform("fluid.hu")
-    hu = mix(hu, fluid_hu + (1 - wide) * draws.uniform("sulcus.extra"), maps["fluid"].clamp(0, 1))
+    fluid_hu = draws.uniform("fluid.hu") + (1 - wide) * draws.uniform("sulcus.extra")
+    hu = mix(hu, fluid_hu, maps["fluid"].clamp(0, 1))
     enhancement = draws.happens("contrast_agent.chance") * draws.uniform("contrast_agent.hu")
     hu = mix(hu, draws.uniform("vessel.hu") + draws.pattern("vessel.texture") + enhancement, maps["vessel"].clamp(0, 1))
     hu = mix(hu, draws.uniform("fat.hu"), maps["fat"].clamp(0, 1))
-    heads = SimulatedHeads(hu + maps["plexus"] * enhancement / 2, mr, maps, fluid_hu)
+    heads = SimulatedHeads(hu + maps["plexus"] * enhancement / 2, mr, maps)
     # Calcium in the choroid plexus and the pineal gland is normal, and hardly shows on MR.
     calcium = draws.happens("plexus.calcium_chance") * maps["plexus"] * draws.by_slice().patches("plexus.calcium")
     heads.paint(calcium, draws.log_uniform("plexus.calcium_hu"), look("calcium"))

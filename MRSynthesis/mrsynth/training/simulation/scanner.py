@@ -11,17 +11,19 @@ from mrsynth.training.simulation.random_fields import beside, middle, mix, ramp
 ARTEFACT_MAPS = ("inside", "depth", "hardening", "partial_volume", "metal_streaks")
 
 
-def ideal_ct(heads: SimulatedHeads, draws: Draws) -> Tensor:
-    """In HU, with bone, air and the scanner's blur, but no artefact or noise."""
+def ideal_ct(heads: SimulatedHeads, draws: Draws, lone: Tensor | float = 0.0) -> Tensor:
+    """In HU, with bone, air and the scanner's blur, but no noise. `lone` is 1 where the neighbours will not be seen."""
     # The maps' edges are softer than those of a real scan, and bone is so dense that a trace of it hides brain.
     bone = ramp(heads.maps["bone"], draws.mostly_small("bone.trace"), 1)
     air = ramp(heads.maps["air"], draws.mostly_small("bone.trace"), 1)
-    bone, air = _with_ghosts(heads, bone, air, draws)
+    bone, air = _with_ghosts(heads, bone, air, lone, draws)
     hu = heads.hu + bone * draws.uniform("bone.hu") * (1 + draws.pattern("bone.texture"))
     return draws.smoothed(mix(hu, CT.air, air), "scanner.blur")
 
 
-def _with_ghosts(heads: SimulatedHeads, bone: Tensor, air: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
+def _with_ghosts(
+    heads: SimulatedHeads, bone: Tensor, air: Tensor, lone: Tensor | float, draws: Draws
+) -> tuple[Tensor, Tensor]:
     """`bone` and `air` with a faint copy of the next slice's, which also darkens the heads' MR.
 
     Interpolation between thick slices leaves such a copy. Beside the skull it is as dense as blood, and only its
@@ -29,7 +31,7 @@ def _with_ghosts(heads: SimulatedHeads, bone: Tensor, air: Tensor, draws: Draws)
     """
     share = draws.happens("ghost.chance") * draws.by_slice().log_uniform("ghost.share")
     share = share * torch.maximum(draws.happens("ghost.whole_chance"), draws.patches("ghost.patches"))
-    from_above, is_steep = draws.sometimes(0.5), draws.happens("ghost.steep_chance")
+    from_above, is_steep = draws.sometimes(0.5), draws.happens("ghost.steep_chance") * (1 - lone)
     share = mix(share, draws.by_slice().log_uniform("ghost.steep_share"), is_steep)
     bone = torch.maximum(bone, is_steep * _narrower_skull(heads.maps["inside"], from_above, draws))
     ghosted = [mix(tissue, beside(tissue, from_above), share) for tissue in (bone, air)]
