@@ -25,6 +25,7 @@ class Examples(NamedTuple):
     targets: Tensor  # each target's middle slice, in -1 to 1
     weights: Tensor  # how much each pixel counts
     guessed: Tensor  # 1 where the source cannot tell what a real scan would show
+    folds: Tensor  # 1 in the cortex and the face, where an uncertain edge is harmless
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ class RealExamples:
         sources = [one.scale.window.to_levels(_rescanned(scans[one.contrast], one, draws)) for one in model.sources]
         targets = torch.cat([one.scale.window.to_levels(middle(scans[one.contrast])) for one in model.targets], dim=1)
         weights, guessed, lone = (values.repeat(self.scans, 1, 1, 1) for values in (weights, guessed, lone))
-        return Examples(torch.cat(with_faulty_neighbours(sources, lone, draws), dim=1), targets, weights, guessed)
+        stacks = torch.cat(with_faulty_neighbours(sources, lone, draws), dim=1)
+        return Examples(stacks, targets, weights, guessed, 0 * weights)
 
     def _with_disease(self, scans: dict[str, Tensor], draws: Draws) -> tuple[dict[str, Tensor], Tensor, Tensor]:
         """The scans, and their examples' `weights` and `guessed`."""
@@ -141,10 +143,12 @@ class SimulatedExamples:
         (source,) = with_faulty_neighbours([mix(-1.0, levels, kept)], each_scan(lone), scan_draws)
         images = torch.cat([drawn.mr[name] for name in model.target_contrasts], dim=1)
         images = each_scan(images * edge(middle(maps["depth"]), "head.edge")) * middle(kept)
-        weights = mix(level("loss.outside"), 1.0, edge(middle(needed["inside"]), "loss.edge"))
+        inside = middle(needed["inside"])
+        weights = mix(level("loss.outside"), 1.0, edge(inside, "loss.edge"))
+        folds = edge(inside.abs(), "loss.folds_start") * edge(inside, "loss.folds_end")
         guessed = torch.maximum(each_scan(drawn.guessed), streaked) * middle(kept)
         weights = weights + level("loss.findings") * guessed + level("loss.slight") * each_scan(drawn.slight)
-        return Examples(source, model.targets[0].scale.window.to_levels(images), weights, guessed)
+        return Examples(source, model.targets[0].scale.window.to_levels(images), weights, guessed, folds)
 
     def _healthy(self, pool: str, batch: Mapping[str, Tensor]) -> tuple[heads.Maps, heads.Maps]:
         pixel_mm, contrasts = self.description.preprocessing.pixel_mm, self.description.target_contrasts
