@@ -32,6 +32,7 @@ FINDINGS = (
     "infarct",
     "patches",
     "focus",
+    "lacune",
     "nodule",
     "small_bleed",
     "calcium",

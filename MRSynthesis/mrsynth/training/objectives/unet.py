@@ -19,10 +19,7 @@ from mrsynth.training.simulation.random_fields import ramp
 WARM_UP, COOL_DOWN = 0.03, 0.8  # shares of the run in which the learning rate rises, and falls
 ERROR_WEIGHT = 0.012
 SPOT_GAP = 0.1  # in the network's units: 20 % of brain intensity. A gap this wide shows as a spot, and counts twice
-TRUE_EDGE = (
-    0.15,
-    0.04,
-)  # in the same units, over two pixels: the target's gradient at a plain edge, and in even tissue
+TRUE_EDGE = (0.04, 0.15)  # in the same units, over two pixels: the gradient of even tissue, and of a plain edge
 FAINTEST_GUESS = 0.3  # from this much of a guess, a pixel counts wholly as a finding
 GUESS_ERROR = 0.35  # in the network's units: 70 % of brain intensity, the typical gap between two looks of a finding
 
@@ -120,8 +117,8 @@ class UNetObjective(Objective):
             gaps = (first - second).abs()
             # Findings are exempt, or the steadiest way to draw a faint one would be to leave it out.
             healthy = (weights * ramp(examples.guessed, FAINTEST_GUESS, 0))[: len(first)]
-            # Along a true edge they may differ, or the steadiest way to draw it would be blurred.
-            even = ramp(gradient_size(targets[: len(first)]), *TRUE_EDGE)
+            # So are the true edges of the folds, or the steadiest way to draw those would be blurred.
+            even = 1 - examples.folds[: len(first)] * ramp(gradient_size(targets[: len(first)]), *TRUE_EDGE)
             losses["steadiness"] = (gaps * (1 + gaps / SPOT_GAP) * healthy * even).mean()
         if outputs.shape[2] > 1:
             acquired = misaligned(targets, self.description.preprocessing.pixel_mm, self.misalignment_mm)

@@ -2,6 +2,8 @@
 all that is more lucent the other. Between two opposite looks the network would draw their mean, which is normal brain.
 """
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
@@ -29,7 +31,8 @@ def add_brain_lesions(heads: SimulatedHeads, draws: Draws) -> None:
     )
     gliosis = has_cavity * ramp(cavity_depth, -draws.uniform("cavity.gliosis"), 0) * draws.happens("cavity.scar_chance")
     regions = [halo * white, gliosis, *_lucent_regions(heads, white, draws)]
-    _add_lucency(heads, regions, inside, draws)
+    waters = [region * draws.log_uniform("lucent.water") for region in regions]
+    _add_lucency(heads, [*waters, *_lacunes(heads, draws)], inside, draws)
     heads.paint(has_cavity * edge(cavity_depth, "lesion.edge"), draws.uniform("cavity.hu"), look("fluid"))
     _add_dense(heads, mass_depth, has_mass, draws)
     # A ring round a dead centre, as a tumour or an abscess shows after contrast agent.
@@ -104,11 +107,19 @@ def _lucent_regions(heads: SimulatedHeads, white: Tensor, draws: Draws) -> list[
     return [large, patches * edge(heads.maps["inside"], "patches.depth"), *foci]
 
 
-def _add_lucency(heads: SimulatedHeads, regions: list[Tensor], inside: Tensor, draws: Draws) -> None:
-    """Each region turns a share of the tissue that is left into water, so a lesion within another still shows."""
+def _lacunes(heads: SimulatedHeads, draws: Draws) -> Iterator[Tensor]:
+    """The water of each. Only the slice beneath tells one from the roof of a ventricle."""
+    deep = edge(heads.maps["inside"], "lacune.depth")
+    for _ in range(int(level("lacune.count"))):
+        region = deep * edge(draws.blob(draws.log_uniform("lacune.radius")), "lesion.edge")
+        yield draws.happens("lacune.chance") * region * draws.uniform("lacune.water")
+
+
+def _add_lucency(heads: SimulatedHeads, waters: list[Tensor], inside: Tensor, draws: Draws) -> None:
+    """Each lesion turns a share of the tissue that is left into water, so a lesion within another still shows."""
     left = torch.ones_like(heads.hu)
-    for region in regions:
-        left = left * (1 - region * draws.log_uniform("lucent.water"))
+    for share in waters:
+        left = left * (1 - share)
     tissue = inside * (1 - heads.maps["fluid"]).relu()
     water = ((1 - left) * (1 + draws.pattern("lucent.texture"))).clamp(0, 1)
     heads.hu = mix(heads.hu, level("lucent.hu"), water * tissue)
