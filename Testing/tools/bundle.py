@@ -13,11 +13,11 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage, stats
 
+import mrsynth
 from mrsynth.calibration import calibrate
 from mrsynth.datasets.find import survey
-from mrsynth.evaluation.case.alignment import ALIGNED
-from mrsynth.evaluation.case.score import evaluate_images
 from mrsynth.evaluation.lesion_test import LesionFigures, lesion_tests
+from mrsynth.evaluation.lesion_test.inventions import invented_area_mm2, inventions_text
 from mrsynth.models.catalogue import BUNDLED_FOLDER, SUFFIX
 from mrsynth.models.description import Card
 from mrsynth.models.storage import load_generator, save_model
@@ -54,14 +54,13 @@ CARDS = {
         ),
         terms=TERMS.format("The label maps come from an Apache-2.0 repository and have no statement of their own."),
         known_failures=CAUTION
-        + "A CT cannot tell how a finding looks on MR, so each kind has one chosen look. Fresh blood in the brain, and "
-        "a mass that enhances, are dark on T2 and bright on T1 and FLAIR. A fresh subdural or epidural is bright in "
-        "all three, and a chronic one is dark on T1. A mildly dense mass and an infarct are both bright on T2 and "
-        "FLAIR and dark on T1. Calcium, metal and air are dark. A thin subdural can be faint on T2. A faint lucency "
-        "in the cortex can fade, and so can a "
-        "lesion whose density lies between two looks. The roof of a ventricle, or a squeezed one, can be drawn as "
-        "oedema, and a slice that grazes the skull can show a sliver like blood. Isodense lesions and fine sulci are "
-        "lost, and noise can become spots. The face and neck are approximate. Contrast agent, metal and subarachnoid "
+        + "A CT cannot tell how a finding looks on MR, so the look follows from the density alone. All that is denser "
+        "than brain, clot or mass, is dark on T2 and bright on T1 and FLAIR, and more so the denser it is. All that is "
+        "more lucent is bright on T2 and FLAIR and dark on T1, but a wide cavity of fluid is dark on FLAIR. Calcium, "
+        "metal and air are dark. A thin subdural is plainer on T1 and FLAIR than on T2, and can be missed where the "
+        "skull's glow is strong. A faint lucency can fade. The roof of a ventricle, or a squeezed one, can be drawn as "
+        "oedema, and a dense rim in a coarsely rounded CT as blood. Isodense lesions and fine sulci are lost, and "
+        "noise can become spots. The face and neck are approximate. Contrast agent, metal, frames and subarachnoid "
         "blood have been tested only in simulation.",
     ),
     "t1-t2": Card(
@@ -85,7 +84,7 @@ CARDS = {
 def measure(synthesizer, source, acquired):
     result, scan = synthesizer(source, uncertainty=True), calibrate(acquired)
     interior = scan.on_own_grid(scan.head.interior().view(np.uint8))
-    found = evaluate_images(result.image, acquired, alignment=ALIGNED, masks={"interior": interior})
+    found = mrsynth.evaluate(result.image, acquired, alignment="aligned", masks={"interior": interior}, force=True)
     inside = sitk.GetArrayFromImage(interior) > 0
     ours, theirs = (
         np.hypot(*np.gradient(sitk.GetArrayFromImage(image).clip(*found.window), axis=(1, 2)))
@@ -99,6 +98,7 @@ def measure(synthesizer, source, acquired):
             for region in ("head", "interior")
             for name in ("mae", "ssim", "psnr")
         },
+        "invention mm2": invented_area_mm2(result.image, scan),
         "sharpness": ours[inside].mean() / theirs[inside].mean(),
         "rank": stats.spearmanr(sitk.GetArrayFromImage(result.expected_error)[inside], error).statistic,
         "gradient rank": stats.spearmanr(blurred[inside], error).statistic,
@@ -133,28 +133,30 @@ def main():
     parser.add_argument("run", type=Path)
     parser.add_argument("pairs", type=Path, nargs="+", help="folders of held-out subjects whose scans share a grid")
     parser.add_argument("--lesions", type=Path, nargs="+", required=True, help="held-out scans to insert lesions into")
+    parser.add_argument("--aligned", nargs="+", default=[], help="the targets whose pairs agree to within 3 mm")
     options = parser.parse_args()
     whole = Synthesizer(options.run)
     model, accuracy, lesions = whole.description, [], []
     tests = [lesion_tests(whole, read_volume(path)) for path in options.lesions]
     for target in model.target_contrasts:
         pairs, synthesizer = first_pairs(options.pairs, model.source, target), Synthesizer(options.run, target=target)
-        figures, kept = (
-            mean_of([measure(synthesizer, *pair) for pair in pairs]),
-            mean_lesions([one[target] for one in tests]),
-        )
+        rows = [measure(synthesizer, *pair) for pair in pairs]
+        figures, kept = mean_of(rows), mean_lesions([one[target] for one in tests])
         accuracy.append(
             f"{target.label}, on {len(pairs)} other people's real scans: MAE {figures['head mae']:.1f}, PSNR "
             f"{figures['head psnr']:.1f} dB, SSIM {figures['head ssim']:.2f}; the expected error's rank correlation "
             f"with the real one is {figures['rank']:.2f}."
         )
         lesions.append(f"{target.label}: {kept.text()}")
+        if target in options.aligned:
+            lesions.append(inventions_text([row["invention mm2"] for row in rows]))
+            print(f"{target}: {lesions[-1]}")
         for name, value in (figures | kept.rows()).items():
             print(f"{target} {name}: {value:.3f}")
     card = replace(
         CARDS[options.name],
         accuracy=" ".join([*accuracy, "All are over the head, on a scale of 0 to 255."]),
-        lesions=" ".join([*lesions, f"These are means over {len(tests)} people's scans."]),
+        lesions=" ".join([*lesions, f"The inserted ones are means over {len(tests)} people's scans."]),
     )
     weights = load_generator(whole.info).state_dict()
     save_model(BUNDLED_FOLDER / f"{options.name}{SUFFIX}", replace(model, card=card), weights, float16=True)

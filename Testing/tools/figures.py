@@ -10,9 +10,8 @@ import numpy as np
 from PIL import Image
 
 from mrsynth.calibration import calibrate
-from mrsynth.core.windows import CT_WINDOW_HU
+from mrsynth.core.scales import CT_WINDOW_HU, MR_UNIT
 from mrsynth.evaluation.lesion_test.insertions import Inserter
-from mrsynth.models.description import MR_UNIT
 from mrsynth.reporting.pictures import grey, side_by_side, upright
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.files import read_volume

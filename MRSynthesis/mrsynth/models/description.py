@@ -7,10 +7,6 @@ from typing import Any
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import Hint, MRSynthError
-from mrsynth.core.scales import CT_SOURCE_SCALES as CT_SOURCE_SCALES
-from mrsynth.core.scales import CT_TARGET_SCALES as CT_TARGET_SCALES
-from mrsynth.core.scales import MR_SCALES as MR_SCALES
-from mrsynth.core.scales import MR_UNIT as MR_UNIT
 from mrsynth.core.scales import IntensityScale
 from mrsynth.models.header import not_a_model, read_fields
 
@@ -21,8 +17,6 @@ EXPECTED_ERROR = "expected_error"
 
 CALIBRATION = 2
 """The version of `mrsynth.calibration`. Raise it when a scan's head or its brain's level is found otherwise."""
-
-CT_RANGE_HU = (-1000.0, 3000.0)
 
 
 @dataclass(frozen=True)

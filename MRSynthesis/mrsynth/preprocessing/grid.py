@@ -84,9 +84,6 @@ class SliceGrid:
         )
         return rows @ _mix_slices(slices, values) @ columns.T
 
-    def sample(self, window, weight, voxels=None):  # type: ignore[no-untyped-def]
-        return window(self, weight)
-
     def resampled(self, window: Window, voxels: np.ndarray) -> np.ndarray:
         """The view's `voxels`, or others on its grid, on this grid and as levels, which may pass -1 and 1 by noise."""
         rows, columns = self._reach(1), self._reach(2)

@@ -91,11 +91,3 @@ def _centred_window(level: float) -> Window:
     if BRAIN_HU_RANGE[0] <= level <= BRAIN_HU_RANGE[1]:
         return Window(0, CT_WINDOW_HU * level / BRAIN_HU)
     return Window(level - BRAIN_HU, level - BRAIN_HU + CT_WINDOW_HU)
-
-
-def source_window(scale: str, scan: Calibration):  # type: ignore[no-untyped-def]
-    return lambda grid, weight: network_slices(scan, IntensityScale(scale), grid, weight)
-
-
-def air_of(scale: IntensityScale) -> float:
-    return scale.air

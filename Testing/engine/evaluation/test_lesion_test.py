@@ -38,12 +38,12 @@ def test_a_finding_is_invented_only_if_the_acquired_scan_lacks_it(gain):
     flair = phantom_image("flair", **FINE)
     healthy = sitk.GetArrayFromImage(flair).astype(np.float32)
     sick = healthy.copy()
-    sick[2, 150:162, 60:72] *= gain
+    sick[2, 148:162, 60:74] *= gain
     shaded = np.roll(sick, 2, axis=1) * np.linspace(0.8, 1.2, sick.shape[2])
 
     def area(synthetic, acquired):
         return invented_area_mm2(with_voxels(flair, 2 * synthetic), calibrate(with_voxels(flair, acquired)))
 
-    assert area(sick, healthy) == pytest.approx(144 * 0.81, rel=0.15)
+    assert area(sick, healthy) == pytest.approx(196 * 0.81, rel=0.15)
     assert area(sick, shaded) == area(healthy, sick) == 0
     assert "1 of 4 real scans (25 %)" in inventions_text([0, 50.0, 0, 0])

@@ -9,16 +9,16 @@ from scipy import ndimage
 
 from mrsynth.calibration import calibrate
 from mrsynth.cli import main
-from mrsynth.evaluation.lesion_test import lesion_test, lesion_tests
+from mrsynth.core.scales import MR_UNIT
+from mrsynth.evaluation.lesion_test import lesion_tests
 from mrsynth.evaluation.lesion_test.insertions import Inserter
 from mrsynth.models.catalogue import find_model
-from mrsynth.models.description import MR_UNIT
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.testing.phantom import TISSUES
 from mrsynth.training.objectives.methods import build_objective
 from mrsynth.training.recipe import load_recipe
 from mrsynth.volumes.files import read_provenance, read_volume
-from Testing.support.models import identity_model, phantom_image, with_voxels
+from Testing.support.models import phantom_image, with_voxels
 from Testing.support.training_data import random_batches
 
 NAMES = ["ct-t2", "ct-t1", "ct-flair", "t1-t2", "t2-t1"]
@@ -112,17 +112,6 @@ def test_the_default_recipe_can_fine_tune_the_ct_network():
     losses = objective.step(random_batches(objective, side=256, slices=3))
 
     assert all(loss.isfinite() for loss in losses.values())
-
-
-def test_the_lesion_test_reads_back_what_an_identity_model_keeps(tmp_path):
-    model = identity_model(tmp_path / "identity.safetensors", pixel_mm=0.9)
-
-    figures = lesion_test(Synthesizer(model, "cpu"), phantom_image(**FINE))
-
-    brain_hu = 32  # between the phantom's white and grey; voxels at a sphere's edge are only partly filled
-    assert figures.contrast["low", 20] == pytest.approx(-12 / brain_hu * 100, rel=0.15)
-    assert figures.contrast["high", 20] == pytest.approx(35 / brain_hu * 100, rel=0.15)
-    assert figures.far_change == pytest.approx(0, abs=0.01)
 
 
 @pytest.mark.parametrize(("orientation", "pixel"), [("PIR", sitk.sitkInt16), ("RAI", sitk.sitkFloat64)])

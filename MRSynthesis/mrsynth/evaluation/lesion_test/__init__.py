@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
@@ -13,8 +14,10 @@ from mrsynth.calibration.morphology import IN_PLANE
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation.lesion_test.insertions import Inserter, even_tissue
-from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.axial import AxialView
+
+if TYPE_CHECKING:  # scoring finished results needs no network
+    from mrsynth.synthesis.synthesizer import Synthesizer
 
 DIAMETERS_MM = (5, 10, 20)
 FAR_MM = 20.0  # from the lesion's surface
@@ -74,7 +77,7 @@ class LesionFigures:
 
 
 def lesion_test(
-    synthesizer: Synthesizer,
+    synthesizer: "Synthesizer",
     image: sitk.Image | Calibration,
     seed: int = 0,
     further: Mapping[str, sitk.Image] | None = None,
@@ -84,7 +87,7 @@ def lesion_test(
 
 
 def lesion_tests(
-    synthesizer: Synthesizer,
+    synthesizer: "Synthesizer",
     image: sitk.Image | Calibration,
     seed: int = 0,
     further: Mapping[str, sitk.Image] | None = None,

@@ -12,7 +12,7 @@ from mrsynth.volumes.axial import AxialView
 
 CONTRAST = 0.3  # in medians of the brain: a finding lies this far from it, and from all that was acquired nearby
 NEARBY_MM = 3.0  # the two scans may be this far out of line
-LEAST_AREA_MM2 = 30.0  # within a slice
+LEAST_AREA_MM2 = 100.0  # within a slice; most smaller ones are sulci and vessels
 FINEST_MM = 0.9  # finer pixels are passed over, for speed
 SHADING_MM = 30.0  # what is wider is the coil's
 

@@ -12,7 +12,7 @@ ARTEFACT_MAPS = ("inside", "depth", "hardening", "partial_volume", "metal_streak
 
 
 def ideal_ct(heads: SimulatedHeads, draws: Draws, lone: Tensor | float = 0.0) -> Tensor:
-    """In HU, with bone, air and the scanner's blur, but no noise. `lone` is 1 where the neighbours will not be seen."""
+    """In HU, with bone, air and the scanner's blur, but no noise. `lone` is 1 for heads without neighbours."""
     # The maps' edges are softer than those of a real scan, and bone is so dense that a trace of it hides brain.
     bone = ramp(heads.maps["bone"], draws.mostly_small("bone.trace"), 1)
     air = ramp(heads.maps["air"], draws.mostly_small("bone.trace"), 1)

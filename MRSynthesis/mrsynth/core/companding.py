@@ -1,1 +1,0 @@
-from mrsynth.core.scales import BRAIN_HU as BRAIN_HU
