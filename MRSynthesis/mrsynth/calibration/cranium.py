@@ -32,7 +32,7 @@ def ct_cranium(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     core = shrink(grow(within(local_mean(hu), limit.CAVITY_HU), 1), depth + 1)
     labels, count = ndimage.label(core, IN_PLANE)
     outline = core & ~shrink_from_edges(solid(core, 0), 1)  # the outer one: a limb has its bone in the middle
-    parts, lined = labels[outline], grow(hu > limit.CAVITY_HU[1], depth + 3)[outline]
+    parts, lined = labels[outline], grow(hu > limit.BONE_HU, depth + 3)[outline]
     lining = np.bincount(parts, lined, count + 1) / np.bincount(parts, minlength=count + 1).clip(1)
     areas = np.bincount(labels[core], minlength=count + 1)
     lining[lining < limit.LEAST_LINING] = 0

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from scipy import ndimage
 
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.background import Fills, union
@@ -11,7 +12,7 @@ from mrsynth.calibration.cranium import boxed_head, ct_cranium, head_box
 from mrsynth.calibration.head import Head
 from mrsynth.calibration.levels import Levels, brain_hu, thinned
 from mrsynth.calibration.modality import CTValues
-from mrsynth.calibration.morphology import grow, main_parts, opened, shrink, solid, spread, within
+from mrsynth.calibration.morphology import IN_PLANE, grow, main_parts, opened, shrink, solid, spread, within
 from mrsynth.calibration.quality.noise import noise_of
 from mrsynth.core.contrasts import CT
 from mrsynth.core.scales import BRAIN_HU
@@ -41,7 +42,6 @@ def _head_and_level(coarse: Head, air: np.ndarray, masked: bool, stored: CTValue
         cranium = ct_cranium(hu, coarse.pixel_mm)
         box = head_box(cranium, tissue, coarse.spacing)
         head = boxed_head(coarse, box, _head_mask(hu[box], cranium[box], coarse.pixel_mm))
-        cranium &= head.mask
     brain = cranium if cranium.any() else head.interior()
     # Smoothing must take out noise and rounding, but not smear a thin mantle of brain between fluid and bone.
     leeway = max(limit.EDGE_HU, 2 * noise_of(head.voxels, brain))
@@ -83,7 +83,10 @@ def _head_mask(hu: np.ndarray, cranium: np.ndarray, pixel_mm: float) -> np.ndarr
     def pixels(mm: float) -> int:
         return round(mm / pixel_mm)
 
-    tissue, dense, reach = hu > limit.TISSUE_HU, hu > limit.SOFT_HU[1], pixels(limit.HOLDER_HALF_THICKNESS_MM)
+    has_fat, reach = shows_fat(hu), pixels(limit.HOLDER_HALF_THICKNESS_MM)
+    tissue, dense = hu > limit.TISSUE_HU, hu > limit.SOFT_HU[1]
+    if cranium.any():  # only then are the values sure. Between air and fat, a body has thin edges and nothing broad.
+        tissue &= ~opened(within(hu, limit.CLOTH_HU), 1)
     thick = opened(tissue, reach)
     # A table or a pad can be thick too, but it holds no soft tissue, or is not joined to the head.
     soft = opened(within(hu, limit.SOFT_HU), 1) & thick
@@ -98,13 +101,33 @@ def _head_mask(hu: np.ndarray, cranium: np.ndarray, pixel_mm: float) -> np.ndarr
     # Ears and the nose are thin, but joined to the head.
     body = spread(core & ~holder, tissue & ~holder, reach + 1)
     body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
-    gap_mm = limit.SKIN_GAP_MM
-    if not shows_fat(hu):
-        # Without fat the muscles of the face and neck float apart.
+    if has_fat:
+        body &= ~_bare_objects(body, tissue, dense, cranium, pixels(limit.SKIN_GAP_MM))
+    else:  # the muscles of the face and neck float apart
         body |= tissue & ~holder & grow(core.max(axis=0, keepdims=True), pixels(12))
-        gap_mm *= 2
     # Bone is never bare, which keeps the scalp of a CT without fat too.
-    return solid(body | grow(body & (hu > limit.BONE_HU), pixels(limit.THINNEST_SCALP_MM)), pixels(gap_mm))
+    body |= cranium | grow(body & (hu > limit.BONE_HU), pixels(limit.THINNEST_SCALP_MM))
+    return solid(body, pixels(limit.SKIN_GAP_MM * (1 if has_fat else 2)))
+
+
+def _bare_objects(body: np.ndarray, tissue: np.ndarray, dense: np.ndarray, cranium: np.ndarray, gap: int) -> np.ndarray:
+    """What is `dense` in the `body` but lies open to the air, as bone never does: a frame, a pad or a mask.
+
+    Air that is reached only through a `gap` of this half-width, in pixels, is that of the nose or the ears.
+    """
+    dense = dense & body
+    bare = dense & grow(~tissue & ~shrink(grow(body, gap), gap), 2)
+    slices = np.flatnonzero(bare.any(axis=(1, 2)))
+    labels, count = ndimage.label(dense[slices], IN_PLANE)
+    outline = dense[slices] & ~shrink(dense[slices], 1)
+    exposed, whole = (np.bincount(labels[part], minlength=count + 1) for part in (outline & bare[slices], outline))
+    is_bare = exposed > limit.MOST_BARE_BONE * whole
+    # The skin over the vault and the nose can be thinner than a pixel. But the one holds brain, and the other is thin.
+    is_bare[labels[_through_slices(dense & grow(cranium, 1), dense)[slices]]] = False
+    is_bare &= np.bincount(labels[shrink(dense[slices], 1)], minlength=count + 1) > 0
+    objects = np.zeros_like(body)
+    objects[slices] = is_bare[labels]
+    return grow(objects, 1)
 
 
 def _through_slices(seeds: np.ndarray, inside: np.ndarray) -> np.ndarray:

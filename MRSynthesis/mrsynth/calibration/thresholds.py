@@ -28,6 +28,8 @@ SECTORS = 12  # wedges round the brain's centre. Each spans all depths, so cuppi
 
 # Tissues in CT
 TISSUE_HU = -300.0  # hair, cloth and foam read less; fat and a thick slice's skin more
+CLOTH_HU = (-600.0, -160.0)  # thick or wet hair, and dressings
+MOST_BARE_BONE = 0.4  # share of a bone's outline that comes near the air, under thin skin or where a face was removed
 FAT_HU = -85.0
 LEAST_FAT = 0.0005  # share of the voxels, unless a window has turned fat into air
 SOFT_HU = (-30.0, 110.0)  # muscle, brain and blood; plastics and bone read more

@@ -142,7 +142,7 @@ def test_a_thick_skull_is_not_taken_for_the_mantle_round_wide_ventricles(contras
     assert scan.level == pytest.approx(level_of(contrast), rel=0.2)
 
 
-@pytest.mark.parametrize("hu", [-850, -600, -350])
+@pytest.mark.parametrize("hu", [-850, -500, -220])
 def test_hair_and_cloth_on_the_scalp_are_not_the_head(hu):
     distance = ndimage.distance_transform_edt(~head_of(), SPACING)
     hair = (distance > 0) & (distance < 20) & (BACK > 20)
@@ -150,3 +150,16 @@ def test_hair_and_cloth_on_the_scalp_are_not_the_head(hu):
     scan = calibrate(image_of(np.where(hair, hu + 10 * WHITE_NOISE, drawn("ct"))))
 
     assert not array(scan.head_mask())[hair & (distance > 5) & (np.abs(UP) < 50)].any()
+
+
+@pytest.mark.parametrize(("hu", "gap"), [(1500, 8), (250, 0)], ids=["a frame on its pin", "a pad"])
+def test_a_dense_object_on_the_skin_is_not_the_head(hu, gap):
+    distance = np.array([ndimage.distance_transform_edt(~plane, SPACING[1:]) for plane in head_of()])
+    front = (distance > 0) & (distance < gap + 15) & (BACK < 0) & (np.abs(UP - 20) < 20)
+    block, pin = front & (distance > gap) & (np.abs(LEFT - 30) < 12), front & (np.abs(LEFT - 30) < 2)
+    with_fat = np.where(head_of() & ~BRAIN & ~SKULL, -90, drawn("ct"))
+
+    mask = array(calibrate(image_of(np.where(block | pin, hu, with_fat))).head_mask()) > 0
+
+    assert not mask[block & (distance > 5)].any()
+    assert mask[BRAIN | SKULL].all()
