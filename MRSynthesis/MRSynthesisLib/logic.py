@@ -16,7 +16,7 @@ from MRSynthesisLib.jobs import Job, shared_runner
 from MRSynthesisLib.scene import layouts, observers, results
 from MRSynthesisLib.scene.settings import Settings
 from MRSynthesisLib.steps import Steps
-from MRSynthesisLib.work import comparison, export, reader_study, registration, showing, synthesis
+from MRSynthesisLib.work import comparison, expected_errors, export, reader_study, registration, showing, synthesis
 from MRSynthesisLib.work.export import Export
 
 VolumeNode: TypeAlias = slicer.vtkMRMLScalarVolumeNode
@@ -247,9 +247,18 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         """The source beside the first three of `contrasts_of(result)`."""
         return self.runner.start(showing.show_all_contrasts(result, self.settings))
 
-    def show_expected_error(self, result: VolumeNode, visible: bool = True) -> Job[None]:
-        """Lay the expected error over `result` and any other contrast in view or, unless `visible`, take it away."""
-        return self.runner.start(showing.show_expected_error(result, visible, self.settings))
+    def show_expected_error(self, result: VolumeNode, visible: bool = True, *, device: str = "auto") -> Job[None]:
+        """Lay the expected error over `result` and any other contrast in view or, unless `visible`, take it away.
+
+        If it was not made with the result, the model runs again on the `device`.
+        """
+
+        def steps() -> Steps[None]:
+            if visible:
+                yield from expected_errors.add_missing(result, self.models(), device)
+            yield from showing.show_expected_error(result, visible, self.settings)
+
+        return self.runner.start(steps())
 
     def show_plane(self, plane: str) -> None:
         """Turn the module's views to the "axial", "coronal" or "sagittal" `plane`, now and for later results."""

@@ -55,11 +55,11 @@ def test_all_contrasts_come_from_one_request_and_switch_without_another(host, pa
         pick(panel.result.contrast, label)
         settle(host)
         assert shown() == [ct, made[label], None, None] and panel.result.selector.currentNode() is made[label]
-        assert overlaid(VIEWS[1]) is made[label].GetNodeReference(tags.EXPECTED_ERROR)
+        assert overlaid(VIEWS[1]) is made[label].GetNodeReference(tags.EXPECTED_ERROR) is not None
         assert view.GetSliceOffset() == pytest.approx(25) and panel.result.contrast.currentData == label
     pick(panel.result.contrast, "all")
     settle(host)
-    assert shown() == [ct, *made.values()] and len(requests) == 1
+    assert shown() == [ct, *made.values()] and [one["arguments"]["uncertainty"] for one in requests] == [False, True]
 
 
 def test_all_contrasts_after_one_adds_only_the_others(host, panel, logic, add_model):

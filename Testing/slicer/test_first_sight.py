@@ -169,6 +169,7 @@ def test_legends_have_round_ticks_and_leave_the_head_free(host, panel, compared)
 def test_the_data_probe_tells_an_image_from_its_expected_error(panel):
     """Modules/Scripted/DataProbe/DataProbe.py keeps the first 12 and the last 9 letters of a long name."""
     (ct := add("ct")).SetName("2: Head 5.0 H31s")
+    panel.advanced.expected_error.checked = True
     result = synthesize(panel, ct)
     names = [node.GetName() for node in (result, result.GetNodeReference(tags.EXPECTED_ERROR))]
     assert [name[:12] + "..." + name[-9:] for name in names] == ["SYNTHETIC T2... 5.0 H31s", "SYNTHETIC T2...ted error"]

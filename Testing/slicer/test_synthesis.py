@@ -134,7 +134,7 @@ def test_settings_and_tags_survive_a_saved_scene(host, panel, warm_worker, tmp_p
     made = Provenance('a "b"; c: 5% <é>', "abc", "t2", warnings=("One; two: three.\nFour",))
     tags.mark(result, made)
     panel.advanced.device.currentIndex = panel.advanced.device.findData("cpu")
-    panel.advanced.expected_error.checked = False
+    panel.advanced.expected_error.checked = True
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
     slicer.mrmlScene.Clear(0)
     host.wait_until(lambda: panel.advanced.device.currentData == "auto")
@@ -143,7 +143,7 @@ def test_settings_and_tags_survive_a_saved_scene(host, panel, warm_worker, tmp_p
     result = panel.result.selector.currentNode()
     assert tags.provenance(result) == made and made.warnings[0] in panel.result.warnings.text
     assert result.GetNodeReference(tags.SOURCE) is panel.synthesis.input.currentNode() is slicer.util.getNode("CT")
-    assert panel.synthesis.model.currentData == "tiny" and not panel.advanced.expected_error.checked
+    assert panel.synthesis.model.currentData == "tiny" and panel.advanced.expected_error.checked
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     assert hierarchy.GetItemAttribute(hierarchy.GetItemByDataNode(result), "DICOM.Modality") == "MR"
 
@@ -238,20 +238,38 @@ def test_synthetic_input_is_refused_however_it_came(host, logic, model, tmp_path
 
 def test_expected_error_overlay(host, panel):
     result = synthesize(panel, loading.add_phantom())
-    error, plain = result.GetNodeReference(tags.EXPECTED_ERROR), drawn(VIEWS[1])
-    assert error.GetName().startswith("SYNTHETIC") and tags.provenance(error).kind == "expected error"
-    assert "cannot flag a lesion" in panel.result.overlay.toolTip
+    plain = drawn(VIEWS[1])
+    assert "cannot flag a lesion" in panel.result.overlay.toolTip and not result.GetNodeReference(tags.EXPECTED_ERROR)
     panel.result.overlay.click()
-    host.wait_until(lambda: views.layers(1).GetForegroundVolumeID() == error.GetID())
+    settle(host)
+    error = result.GetNodeReference(tags.EXPECTED_ERROR)
+    assert error.GetName().startswith("SYNTHETIC") and tags.provenance(error).kind == "expected error"
+    assert views.foreground(1) is error
     assert panel.result.overlay.checked and not np.array_equal(drawn(VIEWS[1]), plain)
     (legend,) = host.layout_manager.legends(VIEWS[1])
     assert legend.GetTitle().startswith("Expected error") and "brain = 1000" in legend.GetTitle()
     panel.result.overlay.click()
     host.wait_until(lambda: not views.layers(1).GetForegroundVolumeID())
     assert not host.layout_manager.legends(layouts.VIEWS[1])
-    panel.advanced.expected_error.checked = False
-    synthesize(panel, panel.synthesis.input.currentNode())
+    source = panel.synthesis.input.currentNode()
+    synthesize(panel, source)
+    slicer.mrmlScene.RemoveNode(source)
+    settle(host)
     assert not panel.result.overlay.enabled and "no expected error" in panel.result.overlay.toolTip
+
+
+def test_a_late_expected_error_is_the_one_that_came_at_once(logic):
+    ct = loading.add_phantom("ct", (6, 112, 96), (20.0, 2.0, 2.0))
+    early, late, stale = (
+        logic.synthesize(ct, "ct-t2", expected_error=at_once, show=False).wait() for at_once in (True, False, False)
+    )
+    logic.show_expected_error(late).wait()
+    maps = [arrayFromVolume(result.GetNodeReference(tags.EXPECTED_ERROR)) for result in (early, late)]
+    np.testing.assert_array_equal(*maps)
+    arrayFromVolume(ct)[:] = arrayFromVolume(ct)[:, :, ::-1].copy()
+    arrayFromVolume(ct)[:, 30:70, 30:50] = 10
+    with pytest.raises(MRSynthError, match="no longer gives this result"):
+        logic.show_expected_error(stale).wait()
 
 
 def test_adding_a_model(host, panel, tmp_path, user_models):
@@ -338,6 +356,7 @@ def test_the_sample_is_one_click_away(host, panel):
 
 def test_a_replaced_result_gives_its_memory_back(host, panel):
     ct = loading.add_phantom("ct", (12, 112, 96), (10.0, 2.0, 2.0))
+    panel.advanced.expected_error.checked = True
     result = synthesize(panel, ct, "ct-t2")
     images = [vtk.vtkWeakReference() for _ in range(2)]
     images[0].Set(result.GetImageData())

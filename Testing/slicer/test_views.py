@@ -158,7 +158,7 @@ def test_deleting_a_scan_puts_nothing_in_its_place(host, panel):
 
 
 def test_deleting_a_result_deletes_its_expected_error(host, panel):
-    ct = add("ct")
+    ct, panel.advanced.expected_error.checked = add("ct"), True
     slicer.mrmlScene.RemoveNode(synthesize(panel, ct))
     settle(host)
     assert slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode") == [ct]

@@ -12,13 +12,13 @@ class AdvancedSection:
         devices = {"auto": _("GPU if there is one"), "cpu": _("CPU"), "cuda": _("NVIDIA GPU (CUDA)")}
         tip = _("Where the model runs. If a GPU fails, the CPU takes over and the panel says so.")
         self.device = shared.memory.choice("Device", controls.choice(tip, devices))
-        tip = _("Also make a map of where the model expects to be wrong, if the model can.")
-        self.expected_error = shared.memory.check("ExpectedError", controls.check_box(_("Expected error"), tip, True))
+        tip = _("Make the map with each result. Otherwise it is made when you first show it, which takes a moment.")
+        self.expected_error = shared.memory.check("ExpectedError", controls.check_box(_("Make it at once"), tip))
         tip = _("Let only the skull-stripped brain drive Register and Compare, as the MR-GAN paper does.")
         self.brain = shared.memory.check("BrainOnly", controls.check_box(_("By the brain alone"), tip))
 
     def add_to(self, layout: qt.QLayout) -> None:
         form = controls.section(layout, _("Advanced"), collapsed=True)[1]
         form.addRow(_("Device:"), self.device)
-        form.addRow(_("Also make:"), self.expected_error)
+        form.addRow(_("Expected error:"), self.expected_error)
         form.addRow(_("Register:"), self.brain)

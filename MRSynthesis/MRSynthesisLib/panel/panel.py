@@ -47,7 +47,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._shared = shared = Shared(logic, memory, self.refresh, self.list_models, self._scroller.refresh)
         self.advanced = AdvancedSection(shared)
         self.synthesis = SynthesisSection(shared, layout, self.advanced, self._select_result)
-        self.result = ResultSection(shared, layout, warnings)
+        self.result = ResultSection(shared, layout, warnings, self.advanced)
         self.compare = CompareSection(shared, layout, self.result.selector, self.advanced)
         self.register = RegisterSection(shared, layout, self.advanced)
         self.study = StudySection(shared, layout, self.advanced)

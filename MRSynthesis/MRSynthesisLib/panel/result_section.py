@@ -10,8 +10,9 @@ from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls, dialogs
 from MRSynthesisLib.panel.activity import Activity, Shared
+from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.scene import layouts, results, tags, views
-from MRSynthesisLib.work import showing
+from MRSynthesisLib.work import expected_errors, showing
 from MRSynthesisLib.work.export import Export, file_stem, new_series_folder
 
 FILE_TYPES = (".nrrd", ".nii.gz", ".nii", ".mha")
@@ -21,9 +22,9 @@ ALL = "all"  # among the contrasts, whose labels are in capitals
 class ResultSection:
     """It stays out of view until there is a result, or a layout to leave."""
 
-    def __init__(self, shared: Shared, layout: qt.QLayout, warnings: qt.QLabel) -> None:
+    def __init__(self, shared: Shared, layout: qt.QLayout, warnings: qt.QLabel, advanced: AdvancedSection) -> None:
         """The label for the `warnings` stands at the top of the panel."""
-        self._shared, self.warnings = shared, warnings
+        self._shared, self.warnings, self._advanced = shared, warnings, advanced
         self.box, form = controls.section(layout, _("Result"), collapsed=False)
         tip = _("The synthetic volume to show, export or compare.")
         self.selector = controls.node_selector(tip, controls.SCALAR_VOLUME, attribute=(tags.KIND, "image"))
@@ -67,7 +68,8 @@ class ResultSection:
         self._list_contrasts(result)
         error = result and result.GetNodeReference(tags.EXPECTED_ERROR)
         self.overlay.checked = bool(error) and showing.shows_expected_error(result)
-        reason = self._shared.busy or none or (not error and _("This result has no expected error."))
+        can_show = error or (result and expected_errors.able_model(result, self._shared.models.values()))
+        reason = self._shared.busy or none or (not can_show and _("This result has no expected error."))
         self.overlay.enabled = not reason
         self.overlay.toolTip = reason or _(
             "Colour where the model expects to be wrong. It cannot flag a lesion that the source does not show."
@@ -105,7 +107,12 @@ class ResultSection:
         self._shared.refresh()
 
     def _toggle_overlay(self) -> None:
-        self._watch(self._shared.logic.show_expected_error(self.selector.currentNode(), self.overlay.checked))
+        result, visible, logic = self.selector.currentNode(), self.overlay.checked, self._shared.logic
+        if visible and not result.GetNodeReference(tags.EXPECTED_ERROR):
+            device = self._advanced.device.currentData
+            self.activity.run(lambda _allow: logic.show_expected_error(result, device=device), lambda _nothing: "")
+        else:
+            self._watch(logic.show_expected_error(result, visible))
 
     def _watch(self, job: Job) -> None:
         job.watch(self._shared.refresh)

@@ -187,7 +187,7 @@ class SynthesisSection:
                 all_contrasts=self._wants_all(),
                 prefer=self._model_name(),
                 device=self._advanced.device.currentData,
-                expected_error=self._advanced.expected_error.checked,
+                expected_error=self._advanced.expected_error.checked or bool(further),  # those are not kept
                 allow=allow,
             )
 

@@ -1,10 +1,12 @@
 """A synthetic volume and its source: what else was made from that, and whether the two still overlie."""
 
 import json
+from collections.abc import Iterable
 
 import numpy as np
 import slicer
 
+from mrsynth.models.description import ModelInfo
 from mrsynth.volumes.provenance import UNKNOWN
 from MRSynthesisLib.scene import tags
 from MRSynthesisLib.scene.placement import Placement, has_image
@@ -29,6 +31,12 @@ def of_source(source: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLScalarVolu
     """The results that were made from `source` and still overlie it."""
     made = (node for node in all_results() if node.GetNodeReference(tags.SOURCE) is source)
     return [node for node in made if has_image(node) and overlying_source(node)]
+
+
+def model_of(result: slicer.vtkMRMLScalarVolumeNode | None, models: Iterable[ModelInfo]) -> ModelInfo | None:
+    """The one of `models` that made `result`."""
+    made = tags.provenance(result) or UNKNOWN
+    return next((model for model in models if (model.identity, model.target) == (made.identity, made.contrast)), None)
 
 
 def set_source(result: slicer.vtkMRMLScalarVolumeNode, source: slicer.vtkMRMLVolumeNode, same_grid: bool) -> None:

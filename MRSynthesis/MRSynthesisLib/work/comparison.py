@@ -113,9 +113,8 @@ def _send_pair(
 
 def reverse_model(result: VolumeNode | None, models: list[ModelInfo]) -> ModelInfo | None:
     """The model that made `result`, if it is among `models` and has a reverse generator."""
-    made = tags.provenance(result) or UNKNOWN
-    same = (model for model in models if (model.identity, model.target) == (made.identity, made.contrast))
-    return next((model for model in same if model.description.has_reverse), None)
+    model = results.model_of(result, models)
+    return model if model and model.description.has_reverse else None
 
 
 def check_cycle(result: VolumeNode, model: str | Path | None, device: str) -> Steps[Comparison]:

@@ -49,8 +49,6 @@ def show_all_contrasts(result: VolumeNode, settings: Settings) -> Steps[None]:
 
 
 def show_expected_error(result: VolumeNode, visible: bool, settings: Settings) -> Steps[None]:
-    if visible and not result.GetNodeReference(tags.EXPECTED_ERROR):
-        raise MRSynthError(_("This result has no expected error."))
     if visible and result not in results_in_view().values():
         yield from show_results([result], settings)
     _overlay_errors(visible)

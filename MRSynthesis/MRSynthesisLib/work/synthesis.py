@@ -52,24 +52,8 @@ def synthesize(source: VolumeNode, model: ModelInfo, options: SynthesisOptions) 
     """One result for each target that is made. The output, if there is one, takes the first."""
     _check_output(options.output, source, *options.further.values())
     model.check_further_sources([contrast.lower() for contrast in options.further])
-    placement, further = Placement.of(source), {}
-    with scratch_folder() as folder:
-        sent = yield from transfer.send_node(source, folder, placement, own_slices=not options.further)
-        for contrast, node in options.further.items():
-            further[contrast] = yield from transfer.send_node(node, folder)
-        arguments = {
-            "source": sent,
-            "further": further,
-            "patients": patients_of(source, *options.further.values()),
-            "model": model.path.absolute(),
-            "targets": None if options.all_targets else [model.target],
-            "device": options.device,
-            "uncertainty": options.expected_error and EXPECTED_ERROR in model.description.architecture.outputs,
-            "allow": options.allow,
-        }
-        received = []
-        for volumes in (yield Request("synthesis.synthesize", arguments, folder)):
-            received.append((yield from transfer.receive_all(volumes)))
+    placement = Placement.of(source)
+    received, same_grid = yield from run_model(source, model, None if options.all_targets else [model.target], options)
     _check_output(options.output, source)
     made: list[VolumeNode] = []
     replaced = nodes.images_of(options.output)
@@ -79,13 +63,37 @@ def synthesize(source: VolumeNode, model: ModelInfo, options: SynthesisOptions) 
         output = None if made else options.output
         result = (yield from _same_result(image, source)) if options.all_targets and not output else None
         check_unchanged(source, placement)
-        result = result or _add_result(image, source, not sent.is_resampled, output)
+        result = result or _add_result(image, source, same_grid, output)
         result.SetAttribute(tags.SOURCE_CONTRAST, model.description.source)
         if errors and not result.GetNodeReference(tags.EXPECTED_ERROR):
-            _add_expected_error(errors[0], result, not sent.is_resampled)
+            add_expected_error(errors[0], result, same_grid)
         made.append(result)
     yield from nodes.release(replaced)
     return made
+
+
+def run_model(
+    source: VolumeNode, model: ModelInfo, targets: list[str] | None, options: SynthesisOptions
+) -> Steps[tuple[list[list[transfer.Received]], bool]]:
+    """The image and any expected error of each of the `targets`, or of all; and whether they have the source's grid."""
+    further, received = {}, []
+    with scratch_folder() as folder:
+        sent = yield from transfer.send_node(source, folder, own_slices=not options.further)
+        for contrast, node in options.further.items():
+            further[contrast] = yield from transfer.send_node(node, folder)
+        arguments = {
+            "source": sent,
+            "further": further,
+            "patients": patients_of(source, *options.further.values()),
+            "model": model.path.absolute(),
+            "targets": targets,
+            "device": options.device,
+            "uncertainty": options.expected_error and EXPECTED_ERROR in model.description.architecture.outputs,
+            "allow": options.allow,
+        }
+        for volumes in (yield Request("synthesis.synthesize", arguments, folder)):
+            received.append((yield from transfer.receive_all(volumes)))
+    return received, not sent.is_resampled
 
 
 def _same_result(image: transfer.Received, source: VolumeNode) -> Steps[VolumeNode | None]:
@@ -114,7 +122,7 @@ def _add_result(image: transfer.Received, source: VolumeNode, same_grid: bool, o
     return result
 
 
-def _add_expected_error(received: transfer.Received, result: VolumeNode, same_grid: bool) -> None:
+def add_expected_error(received: transfer.Received, result: VolumeNode, same_grid: bool) -> None:
     error = add_synthetic(received, result.GetNodeReference(tags.SOURCE), same_grid)
     nodes.attach(result, tags.EXPECTED_ERROR, error)
     # At the end, since the Data Probe shows only the two ends of a name.
