@@ -172,6 +172,16 @@ def test_segments_are_measured(host, panel, perfect, drawn_on):
     assert "segment 2: nothing' has no voxels" in panel.compare.activity.message.text
 
 
+def test_a_label_map_on_a_shared_grid_moves_with_the_acquired_scan(panel, perfect):
+    perfect(add("t2"))
+    acquired, lesion = add("t2"), np.zeros(SHAPE, np.uint8)
+    lesion[20:28, 46:52, 70:80] = 1
+    arrayFromVolume(acquired)[:] = np.roll(arrayFromVolume(acquired), 6, axis=1) + 600 * lesion
+    labels = slicer.util.addVolumeFromArray(lesion, matrix_of(acquired), "lesion", "vtkMRMLLabelMapVolumeNode")
+    panel.compare.regions.setCurrentNode(labels)
+    assert compare(panel, acquired).figures["mask lesion"]["mae"] > 80
+
+
 @pytest.mark.parametrize(
     ("contrast", "patient", "doubt"), [("t2", "P2", "different patients"), ("t1", "P1", "looks dark")]
 )

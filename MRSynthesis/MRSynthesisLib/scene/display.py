@@ -14,8 +14,8 @@ BRAIN_WINDOW_HU = (0, CT_WINDOW_HU)
 BONE_WINDOW_HU = (-300, 1200)  # a CT made from MR is read for bone and air: it cannot resolve the brain's few HU
 MR_WHITE = 1.75  # times the brain's median: white matter on T1 is light grey, and fat is beyond white
 MR_BRIGHT_SHARE = 0.01  # of the brain may be beyond white, so that fluid on T2 sets that window
-LEGEND_PIXELS = (34, 96)  # Slicer scales the text to fill this
-LEGEND_TITLE_PIXELS = 34  # and draws the title above it
+# In pixels. Slicer scales a legend's text to fill its box, and draws the title above that.
+LEGEND_DIGIT, LEGEND_HEIGHT, LEGEND_TITLE = 9, 96, 32
 ROUND_STEPS = (1, 2, 3, 4, 5, 6, 8, 10)
 COLOURS_ATTRIBUTE = "MRSynthesis.Colours"
 # Evenly spaced RGB stops. Zero is black, like the background of the views beside it.
@@ -69,9 +69,10 @@ def show_as_map(node: slicer.vtkMRMLScalarVolumeNode, title: str, unit: str, top
 def fit_legend(node: slicer.vtkMRMLVolumeNode, view: slicer.vtkMRMLSliceNode) -> None:
     """Into the top right corner of the view, which a head leaves free. Slicer gives sizes as shares of the view."""
     if tags.is_map(node) and (legend := slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(node)):
-        width, height = np.minimum(np.divide(LEGEND_PIXELS, view.GetDimensions()[:2]), 0.4)
+        digits = max(3, *(len(f"{end:.0f}") for end in window_of(node)))
+        width, height = np.minimum(np.divide((LEGEND_DIGIT * digits, LEGEND_HEIGHT), view.GetDimensions()[:2]), 0.4)
         legend.SetSize(width, height)
-        legend.SetPosition(0.98, max(0, 1 - LEGEND_TITLE_PIXELS / (view.GetDimensions()[1] * (1 - height))))
+        legend.SetPosition(0.98, max(0, 1 - LEGEND_TITLE / (view.GetDimensions()[1] * (1 - height))))
 
 
 def share_window(changed: slicer.vtkMRMLScalarVolumeDisplayNode, _event: str) -> None:

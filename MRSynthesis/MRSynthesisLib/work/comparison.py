@@ -99,7 +99,7 @@ def _send_pair(
     regions: slicer.vtkMRMLNode | None,
     folder: Path,
 ) -> Steps[dict[str, Any]]:
-    on_acquired, sent = bool(regions) and drawn_on(regions, acquired) and not drawn_on(regions, result), {}
+    on_acquired, sent = bool(regions) and drawn_on(regions, acquired), {}
     for name, mask in masks(regions, given if on_acquired else None) if regions else ():
         sent[name] = yield from transfer.send(mask, folder, is_mask=True)
     return {
