@@ -176,7 +176,7 @@ def test_a_label_map_on_a_shared_grid_moves_with_the_acquired_scan(panel, perfec
     perfect(add("t2"))
     acquired, lesion = add("t2"), np.zeros(SHAPE, np.uint8)
     lesion[20:28, 46:52, 70:80] = 1
-    arrayFromVolume(acquired)[:] = np.roll(arrayFromVolume(acquired), 6, axis=1) + 600 * lesion
+    arrayFromVolume(acquired)[:] = np.roll(arrayFromVolume(acquired), 6, axis=1) + 600 * (lesion > 0)
     labels = slicer.util.addVolumeFromArray(lesion, matrix_of(acquired), "lesion", "vtkMRMLLabelMapVolumeNode")
     panel.compare.regions.setCurrentNode(labels)
     assert compare(panel, acquired).figures["mask lesion"]["mae"] > 80

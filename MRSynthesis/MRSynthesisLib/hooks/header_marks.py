@@ -10,7 +10,7 @@ import struct
 import zlib
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import slicer
 import vtk
@@ -69,7 +69,7 @@ def _await_file(scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtkMRMLNod
 def _read_mark(path: Path) -> Provenance | None:
     if (suffix := volume_suffix(path)) not in WRITABLE:
         return None
-    with gzip.open(path) if suffix.endswith(".gz") else path.open("rb") as file:
+    with cast(IO[bytes], gzip.open(path) if suffix.endswith(".gz") else path.open("rb")) as file:
         return provenance_of(_nifti_notes(file) if suffix.startswith(".nii") else _text_notes(file))
 
 

@@ -4,6 +4,7 @@ import slicer
 import vtk
 
 from mrsynth.core.contrasts import Contrast
+from mrsynth.core.notices import Notice
 from mrsynth.volumes.provenance import UNKNOWN, Provenance
 
 PREFIX = "SYNTHETIC"
@@ -44,7 +45,7 @@ def provenance(node: slicer.vtkMRMLNode | None) -> Provenance | None:
     return UNKNOWN if PREFIX in (node.GetName() or "") else None
 
 
-def warnings(node: slicer.vtkMRMLNode | None) -> tuple[str, ...]:
+def warnings(node: slicer.vtkMRMLNode | None) -> tuple[Notice, ...]:
     return (provenance(node) or UNKNOWN).warnings
 
 

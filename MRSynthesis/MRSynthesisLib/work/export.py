@@ -78,7 +78,7 @@ def export_to_database(node: slicer.vtkMRMLScalarVolumeNode) -> Steps[Export]:
 
 def _make_database() -> None:
     """A fresh Slicer has none. This is how it makes one when a series is dropped on it."""
-    from DICOM import DICOMFileDialog
+    from DICOM import DICOMFileDialog  # type: ignore[import-not-found]
 
     module = slicer.util.selectedModule()
     DICOMFileDialog.createDefaultDatabase()
