@@ -18,15 +18,18 @@ set(MODULE_PYTHON_SCRIPTS
   MRSynthesisLib/panel/controls.py
   MRSynthesisLib/panel/dialogs.py
   MRSynthesisLib/panel/further_inputs.py
+  MRSynthesisLib/panel/input_selector.py
   MRSynthesisLib/panel/memory.py
   MRSynthesisLib/panel/panel.py
   MRSynthesisLib/panel/register_section.py
   MRSynthesisLib/panel/result_section.py
+  MRSynthesisLib/panel/scroller.py
   MRSynthesisLib/panel/study_section.py
   MRSynthesisLib/panel/study_trials.py
   MRSynthesisLib/panel/synthesis_section.py
   MRSynthesisLib/scene/__init__.py
   MRSynthesisLib/scene/display.py
+  MRSynthesisLib/scene/head.py
   MRSynthesisLib/scene/layouts.py
   MRSynthesisLib/scene/nodes.py
   MRSynthesisLib/scene/observers.py
@@ -34,6 +37,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRSynthesisLib/scene/placement.py
   MRSynthesisLib/scene/regions.py
   MRSynthesisLib/scene/results.py
+  MRSynthesisLib/scene/scans.py
   MRSynthesisLib/scene/settings.py
   MRSynthesisLib/scene/tables.py
   MRSynthesisLib/scene/tags.py
@@ -44,6 +48,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRSynthesisLib/steps.py
   MRSynthesisLib/work/__init__.py
   MRSynthesisLib/work/comparison.py
+  MRSynthesisLib/work/expected_errors.py
   MRSynthesisLib/work/export.py
   MRSynthesisLib/work/reader_study.py
   MRSynthesisLib/work/registration.py
@@ -58,6 +63,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/calibration/cranium.py
   mrsynth/calibration/ct.py
   mrsynth/calibration/head.py
+  mrsynth/calibration/header.py
   mrsynth/calibration/levels.py
   mrsynth/calibration/modality.py
   mrsynth/calibration/morphology.py
@@ -67,6 +73,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/calibration/quality/noise.py
   mrsynth/calibration/quality/posture.py
   mrsynth/calibration/quality/weighting.py
+  mrsynth/calibration/thresholds.py
   mrsynth/cli/__init__.py
   mrsynth/cli/compare.py
   mrsynth/cli/convert.py
@@ -75,47 +82,51 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/cli/models.py
   mrsynth/cli/prepare.py
   mrsynth/cli/register.py
+  mrsynth/cli/segment.py
   mrsynth/cli/synthesize.py
   mrsynth/cli/terminal.py
   mrsynth/cli/train.py
   mrsynth/core/__init__.py
-  mrsynth/core/caution.py
-  mrsynth/core/companding.py
   mrsynth/core/contrasts.py
   mrsynth/core/devices.py
   mrsynth/core/errors.py
   mrsynth/core/identity.py
+  mrsynth/core/notices.py
   mrsynth/core/progress.py
-  mrsynth/core/windows.py
+  mrsynth/core/scales.py
+  mrsynth/core/structures.py
   mrsynth/datasets/__init__.py
   mrsynth/datasets/contrasts.py
   mrsynth/datasets/dicom.py
+  mrsynth/datasets/doubts.py
   mrsynth/datasets/find.py
-  mrsynth/datasets/flat.py
-  mrsynth/datasets/folders.py
   mrsynth/datasets/found.py
+  mrsynth/datasets/layouts.py
   mrsynth/datasets/manifest.py
   mrsynth/datasets/names.py
   mrsynth/datasets/pairing.py
   mrsynth/datasets/people.py
+  mrsynth/datasets/placing.py
   mrsynth/datasets/scans.py
   mrsynth/datasets/sheet.py
   mrsynth/datasets/splits.py
   mrsynth/datasets/standards.py
+  mrsynth/datasets/suggestions.py
+  mrsynth/datasets/template.py
   mrsynth/datasets/visits.py
   mrsynth/datasets/walk.py
   mrsynth/evaluation/__init__.py
   mrsynth/evaluation/blinding.py
   mrsynth/evaluation/case/__init__.py
   mrsynth/evaluation/case/alignment.py
-  mrsynth/evaluation/case/checks.py
-  mrsynth/evaluation/case/pair.py
+  mrsynth/evaluation/case/lesion_contrast.py
   mrsynth/evaluation/case/reference.py
   mrsynth/evaluation/case/score.py
-  mrsynth/evaluation/case/slice_pictures.py
+  mrsynth/evaluation/case/synthetic.py
   mrsynth/evaluation/cohort/__init__.py
   mrsynth/evaluation/cohort/baseline.py
   mrsynth/evaluation/cohort/cases.py
+  mrsynth/evaluation/cohort/masks.py
   mrsynth/evaluation/cohort/methods.py
   mrsynth/evaluation/cohort/results.py
   mrsynth/evaluation/cohort/scoring.py
@@ -124,22 +135,19 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/evaluation/evaluate.py
   mrsynth/evaluation/lesion_test/__init__.py
   mrsynth/evaluation/lesion_test/insertions.py
+  mrsynth/evaluation/lesion_test/inventions.py
   mrsynth/evaluation/metrics/__init__.py
   mrsynth/evaluation/metrics/image.py
-  mrsynth/evaluation/metrics/lesion_contrast.py
   mrsynth/evaluation/metrics/scales.py
   mrsynth/evaluation/metrics/similarity.py
   mrsynth/evaluation/reports/__init__.py
   mrsynth/evaluation/reports/case.py
   mrsynth/evaluation/reports/cohort.py
-  mrsynth/evaluation/reports/destinations.py
-  mrsynth/evaluation/reports/figures_text.py
-  mrsynth/evaluation/reports/pages.py
   mrsynth/evaluation/reports/tables.py
-  mrsynth/evaluation/reports/typesetting.py
   mrsynth/evaluation/study/__init__.py
   mrsynth/evaluation/study/intervals.py
   mrsynth/models/__init__.py
+  mrsynth/models/anatomy.py
   mrsynth/models/catalogue.py
   mrsynth/models/description.py
   mrsynth/models/editing.py
@@ -147,6 +155,8 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/models/patients.py
   mrsynth/models/storage.py
   mrsynth/networks/__init__.py
+  mrsynth/networks/anatomy.py
+  mrsynth/networks/anatomy_layout.py
   mrsynth/networks/discriminators.py
   mrsynth/networks/folding.py
   mrsynth/networks/initialisation.py
@@ -155,11 +165,13 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/networks/unet.py
   mrsynth/outputs/__init__.py
   mrsynth/outputs/atomic.py
-  mrsynth/outputs/kinds.py
   mrsynth/outputs/scratch.py
   mrsynth/preprocessing/__init__.py
+  mrsynth/preprocessing/anatomy_channels.py
+  mrsynth/preprocessing/cupping.py
   mrsynth/preprocessing/grid.py
   mrsynth/preprocessing/intensity.py
+  mrsynth/preprocessing/slabs.py
   mrsynth/registration/__init__.py
   mrsynth/registration/align.py
   mrsynth/registration/anatomy.py
@@ -172,30 +184,41 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/registration/resampling.py
   mrsynth/registration/search.py
   mrsynth/reporting/__init__.py
+  mrsynth/reporting/html.py
   mrsynth/reporting/pictures.py
   mrsynth/reporting/plots.py
   mrsynth/reporting/tables.py
+  mrsynth/reporting/typesetting.py
   mrsynth/synthesis/__init__.py
+  mrsynth/synthesis/anatomy.py
   mrsynth/synthesis/batch.py
+  mrsynth/synthesis/cubes.py
   mrsynth/synthesis/demo.py
   mrsynth/synthesis/destinations.py
   mrsynth/synthesis/inference.py
+  mrsynth/synthesis/labels.py
   mrsynth/synthesis/request.py
+  mrsynth/synthesis/result.py
+  mrsynth/synthesis/segment.py
   mrsynth/synthesis/sources.py
   mrsynth/synthesis/suitability.py
   mrsynth/synthesis/synthesize.py
   mrsynth/synthesis/synthesizer.py
+  mrsynth/synthesis/volume_table.py
   mrsynth/testing/__init__.py
   mrsynth/testing/phantom.py
   mrsynth/training/__init__.py
+  mrsynth/training/config.py
   mrsynth/training/data/__init__.py
   mrsynth/training/data/batches.py
   mrsynth/training/data/cache.py
   mrsynth/training/data/preparation.py
   mrsynth/training/data/slicing.py
   mrsynth/training/data/stored_cases.py
-  mrsynth/training/fine_tuning.py
+  mrsynth/training/data/whole_slicing.py
   mrsynth/training/loop/__init__.py
+  mrsynth/training/loop/anatomy_measuring.py
+  mrsynth/training/loop/fine_tuning.py
   mrsynth/training/loop/loop.py
   mrsynth/training/loop/measuring.py
   mrsynth/training/loop/stepper.py
@@ -203,6 +226,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/loop/writer.py
   mrsynth/training/objectives/__init__.py
   mrsynth/training/objectives/adversarial.py
+  mrsynth/training/objectives/anatomy.py
   mrsynth/training/objectives/augmentation.py
   mrsynth/training/objectives/base.py
   mrsynth/training/objectives/examples.py
@@ -215,17 +239,15 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/prepare.py
   mrsynth/training/processes.py
   mrsynth/training/recipe.py
-  mrsynth/training/request.py
+  mrsynth/training/record.py
   mrsynth/training/run/__init__.py
   mrsynth/training/run/card.py
   mrsynth/training/run/checkpoint.py
-  mrsynth/training/run/folders.py
   mrsynth/training/run/journal.py
   mrsynth/training/run/page.py
-  mrsynth/training/run/record.py
   mrsynth/training/run/resuming.py
   mrsynth/training/run/setup.py
-  mrsynth/training/run/starting.py
+  mrsynth/training/run/slices.py
   mrsynth/training/run/tensorboard.py
   mrsynth/training/simulation/__init__.py
   mrsynth/training/simulation/anatomy.py
@@ -237,10 +259,14 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/simulation/random_fields.py
   mrsynth/training/simulation/scanner.py
   mrsynth/training/simulation/tissues.py
+  mrsynth/training/simulation/whole_channels.py
+  mrsynth/training/simulation/whole_disease.py
+  mrsynth/training/simulation/whole_heads.py
   mrsynth/training/train.py
   mrsynth/volumes/__init__.py
   mrsynth/volumes/axial.py
   mrsynth/volumes/checks.py
+  mrsynth/volumes/contrast_names.py
   mrsynth/volumes/convert.py
   mrsynth/volumes/dicom/__init__.py
   mrsynth/volumes/dicom/choice.py
@@ -249,17 +275,19 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/volumes/dicom/gaps.py
   mrsynth/volumes/dicom/headers.py
   mrsynth/volumes/dicom/jpeg.py
+  mrsynth/volumes/dicom/loaded.py
   mrsynth/volumes/dicom/pixels.py
   mrsynth/volumes/dicom/quiet.py
   mrsynth/volumes/dicom/reading.py
   mrsynth/volumes/dicom/series.py
   mrsynth/volumes/dicom/sources.py
   mrsynth/volumes/dicom/stacks.py
+  mrsynth/volumes/dicom/traits.py
   mrsynth/volumes/files.py
   mrsynth/volumes/formats.py
   mrsynth/volumes/itk.py
-  mrsynth/volumes/kinds.py
   mrsynth/volumes/nifti.py
+  mrsynth/volumes/nifti_notes.py
   mrsynth/volumes/payload.py
   mrsynth/volumes/provenance.py
   mrsynth/volumes/regrid.py
@@ -269,8 +297,8 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/worker/server.py
   mrsynth/worker/start.py
   mrsynth/worker/tasks/__init__.py
-  mrsynth/worker/tasks/checks.py
   mrsynth/worker/tasks/export.py
+  mrsynth/worker/tasks/patients.py
   mrsynth/worker/tasks/review.py
   mrsynth/worker/tasks/synthesis.py
   )
@@ -280,6 +308,7 @@ set(MODULE_PYTHON_RESOURCES
   mrsynth/models/weights/ct.safetensors
   mrsynth/models/weights/t1-t2.safetensors
   mrsynth/models/weights/t2-t1.safetensors
+  mrsynth/training/recipes/anatomy.toml
   mrsynth/training/recipes/mrgan-paired.toml
   mrsynth/training/recipes/mrgan-unpaired.toml
   mrsynth/training/recipes/mrgan.toml

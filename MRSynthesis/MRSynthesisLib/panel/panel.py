@@ -8,8 +8,8 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
-from mrsynth.core.caution import CAUTION
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import CAUTION
 from mrsynth.models.catalogue import user_folder
 from MRSynthesisLib.installer import missing_packages
 from MRSynthesisLib.logic import MRSynthesisLogic

@@ -80,7 +80,7 @@ def head_box(cranium: np.ndarray, body: np.ndarray, spacing: tuple[float, ...]) 
         found[[0, -1]] * mm for found, mm in zip((slices, rows, columns), spacing, strict=True)
     )
     scalp = limit.BRAIN_TO_SKIN_MM[1]
-    covered = body[:, cranium[slices[-1]]].any(axis=1)
+    covered = np.count_nonzero(body[:, cranium[slices[-1]]], axis=1)
     skin = next((index for index in range(slices[-1], len(body)) if not covered[index]), len(body)) * spacing[0]
     # A scan may show only a little of the cranium, so the box is never smaller than an adult's head.
     width = max(left - right, limit.CRANIUM_WIDTH_MM)

@@ -71,7 +71,7 @@ def _is_false_air(hu: float, stored: CTValues) -> bool:
 
 def _is_bare_brain(tissue: np.ndarray) -> bool:
     """Whether these values of all `tissue` include neither a skull nor fat."""
-    return (
+    return bool(
         np.count_nonzero(tissue > limit.BONE_HU) < limit.LEAST_SKULL * tissue.size
         and np.count_nonzero(tissue > limit.SOFT_HU[0]) > limit.LEAST_SOFT_IF_STRIPPED * tissue.size
     )

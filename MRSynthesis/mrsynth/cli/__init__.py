@@ -1,4 +1,7 @@
-"""The `mrsynth` command. Each verb is a module with `add_arguments` and `run`, which imports the engine late."""
+"""The `mrsynth` command. Each verb is a module with `add_arguments` and `run`, which imports the engine late.
+
+An option is stored under the name of the Python verb's keyword, so that `terminal.call` can pass it on.
+"""
 
 import argparse
 import atexit
@@ -65,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
             signal.signal(getattr(signal, name), signal.default_int_handler)
     try:
-        return options.run(options) or 0
+        return vars(options).pop("run")(options) or 0
     except Exception as error:
         if not is_refusal(error):
             raise

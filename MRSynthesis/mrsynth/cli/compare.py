@@ -1,24 +1,21 @@
 """Score several models, other tools' images and a lookup table over a cohort."""
 
-import sys
 import textwrap
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 
 import mrsynth
-from mrsynth.cli.evaluate import add_review_arguments, review_settings
-from mrsynth.cli.terminal import add_device, progress_bar, warning_line
-from mrsynth.core.errors import MRSynthError
+from mrsynth.cli.evaluate import add_review_arguments
+from mrsynth.cli.terminal import add_device, by_name, call, named, print_warnings
 from mrsynth.datasets.pairing import MAX_DAYS
 from mrsynth.models.catalogue import DEFAULT_MODEL
 from mrsynth.reporting.tables import plain_text
-
-PASSED_ON = ("source", "target", "layout", "max_days", "include_training", "markdown", "latex", "names", "lesions")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("datasets", nargs="+", metavar="DATASET", help="a folder of subjects, or a CSV manifest")
-    add("--model", action="append", metavar="NAME|FILE|RUN", help=f"once for each model (default: {DEFAULT_MODEL})")
+    words = f"once for each model (default: {DEFAULT_MODEL})"
+    add("--model", dest="models", action="append", metavar="NAME|FILE|RUN", help=words)
     add("--results", action="append", default=[], type=named, metavar="NAME=FOLDER", help="another tool's images")
     add("--source", metavar="CONTRAST", help="what the results were made from, if no model says so")
     add("--target", metavar="CONTRAST", help="what the results show, or which of a model's targets to score")
@@ -36,20 +33,16 @@ def add_reading_arguments(parser: ArgumentParser) -> None:
     """How datasets are read and paired."""
     add = parser.add_argument
     add("--layout", metavar="TEMPLATE", help="how the scans' paths are made, as '{subject}_{visit}/{contrast}'")
-    add("--pattern", action="append", default=[], type=named, metavar="CONTRAST=REGEX", help="which names are which")
+    words = "which names are which"
+    add("--pattern", dest="patterns", action="append", default=[], type=named, metavar="CONTRAST=REGEX", help=words)
     add("--max-days", type=int, default=MAX_DAYS, metavar="N", help="between a pair's scans (default: %(default)s)")
 
 
 def run(options: Namespace) -> int:
     from mrsynth.evaluation.reports.tables import printed_summaries
 
-    results = dict(options.results)
-    if len(results) < len(options.results):
-        raise MRSynthError("Two folders of results have the same name. Give each its own.")
-    settings = review_settings(options, *PASSED_ON, "device")
-    settings["patterns"] = dict(options.pattern)
-    with progress_bar() as progress:
-        scores = mrsynth.compare(options.datasets, options.model, results=results, **settings, progress=progress)
+    results = by_name(options.results, "--results")
+    scores = call(mrsynth.compare, options, results=results, patterns=dict(options.patterns))
     tables = printed_summaries(scores)
     for table, following in zip(tables, [*tables[1:], None], strict=True):
         print(table.title, plain_text(table.header, table.rows), "", sep="\n")
@@ -62,13 +55,5 @@ def run(options: Namespace) -> int:
     elif not options.names:
         key = zip(scores.labels(names=False), scores.labels(names=True), strict=True)
         print("In the files:", ", ".join(f"{label} is {name}" for label, name in key))
-    for warning in scores.warnings:
-        print(warning_line(warning), file=sys.stderr)
+    print_warnings(scores.warnings)
     return int(bool(scores.failures))
-
-
-def named(text: str) -> tuple[str, str]:
-    name, _, value = text.partition("=")
-    if not (name.strip() and value):
-        raise ArgumentTypeError(f"'{text}' is not NAME=VALUE")
-    return name.strip(), value

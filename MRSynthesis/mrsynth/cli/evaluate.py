@@ -2,21 +2,17 @@
 
 import json
 import math
-import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import mrsynth
-from mrsynth.cli.terminal import add_allow, add_overwrite, progress_bar, warning_line
-from mrsynth.core.errors import MRSynthError
+from mrsynth.cli.terminal import add_allow, add_overwrite, by_name, call, print_warnings
 from mrsynth.reporting.tables import plain_text
 
 if TYPE_CHECKING:
     from mrsynth.evaluation.evaluate import Evaluation
-
-PASSED_ON = ("source", "series", "source_series", "transform", "brain", "difference")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--source-series", metavar="NUMBER|UID", help="the DICOM series in the source")
     add("--json", action="store_true", help="print every metric as JSON, instead of a table of the main ones")
     add("--difference", metavar="FILE", help="write synthetic minus acquired, in grey levels or HU")
-    add("--mask", action="append", default=[], metavar="[NAME=]FILE", help="also score within it, and each label")
+    add("--mask", dest="masks", action="append", default=[], metavar="[NAME=]FILE", help="score within it too")
     add("--transform", metavar="TRANSFORM.tfm", help="from SYNTHETIC to ACQUIRED points, in place of --alignment")
     add("--brain", action="store_true", help="register by the brain alone")
     add_review_arguments(parser)
@@ -46,24 +42,14 @@ def add_review_arguments(parser: ArgumentParser) -> None:
     add_overwrite(parser)
 
 
-def review_settings(options: Namespace, *more: str) -> dict[str, Any]:
-    """The keywords that `add_review_arguments` stands for, and `more`."""
-    names = ("report", "csv", "alignment", "mask_space", "allow", "force", "overwrite", *more)
-    return {name: getattr(options, name) for name in names}
-
-
 def run(options: Namespace) -> None:
     from mrsynth.evaluation.reports.tables import case_table, largest_lesions
 
-    masks = dict(_named(mask, number) for number, mask in enumerate(options.mask, 1))
-    if len(masks) < len(options.mask):
-        raise MRSynthError("Two masks have the same name. Give each its own.")
-    settings = review_settings(options, *PASSED_ON)
-    with progress_bar() as progress:
-        evaluation = mrsynth.evaluate(options.synthetic, options.acquired, masks=masks, **settings, progress=progress)
-    for warning in evaluation.warnings:
-        print(warning_line(warning), file=sys.stderr)
-    if options.json:
+    as_json = vars(options).pop("json")
+    masks = by_name((_named(mask, number) for number, mask in enumerate(options.masks, 1)), "--mask")
+    evaluation = call(mrsynth.evaluate, options, masks=masks)
+    print_warnings(evaluation.warnings)
+    if as_json:
         print(json.dumps(_as_json(evaluation), indent=1))
         return
     print(plain_text(*case_table(evaluation)))

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import mrsynth
-from mrsynth.cli.compare import add_reading_arguments, named
-from mrsynth.cli.terminal import add_allow, add_overwrite, progress_bar
+from mrsynth.cli.compare import add_reading_arguments
+from mrsynth.cli.terminal import add_allow, add_overwrite, call, named
 from mrsynth.training.recipe import DEFAULT_RECIPE, recipe_names
 
 
@@ -21,13 +21,10 @@ def add_dataset_arguments(parser: ArgumentParser, output: str) -> None:
     add("-o", "--output", required=True, metavar=output, help="a folder; the same command again resumes there")
     add("--source", help="a contrast, or several as t1+t2 (default: that of the cache or of --from, or ct)")
     add("--target", help="likewise (default: t2)")
-    add(
-        "--recipe",
-        default=DEFAULT_RECIPE,
-        metavar="NAME|FILE|RUN",
-        help=f"TOML, a run, or one of {', '.join(recipe_names())}",
-    )
-    add("--set", action="append", default=[], type=_setting, metavar="NAME=VALUE", help="change the recipe, as batch=4")
+    words = f"TOML, a run, or one of {', '.join(recipe_names())}"
+    add("--recipe", default=DEFAULT_RECIPE, metavar="NAME|FILE|RUN", help=words)
+    words = "change the recipe, as batch=4"
+    add("--set", dest="changes", action="append", default=[], type=_setting, metavar="NAME=VALUE", help=words)
     add("--from", dest="start_from", metavar="MODEL", help="fine-tune this model; its network and slices are kept")
     add_reading_arguments(parser)
     add_allow(parser)
@@ -35,17 +32,11 @@ def add_dataset_arguments(parser: ArgumentParser, output: str) -> None:
 
 
 def dataset_settings(options: Namespace) -> dict[str, Any]:
-    names = ("source", "target", "recipe", "start_from", "layout", "max_days", "allow", "force", "overwrite")
-    plain = {name: getattr(options, name) for name in names}
-    return plain | {"changes": dict(options.set), "patterns": dict(options.pattern)}
+    return {"changes": dict(options.changes), "patterns": dict(options.patterns)}
 
 
 def run(options: Namespace) -> None:
-    settings = dataset_settings(options)
-    with progress_bar() as progress:
-        pairing = mrsynth.prepare(
-            options.datasets, options.output, **settings, dry_run=options.dry_run, progress=progress
-        )
+    pairing = call(mrsynth.prepare, options, **dataset_settings(options))
     print(pairing.table() if options.dry_run else pairing.summary())
 
 

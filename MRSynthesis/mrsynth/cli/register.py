@@ -1,11 +1,10 @@
 """Align two scans of one head, from any starting position."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import mrsynth
-from mrsynth.cli.terminal import add_allow, add_overwrite, progress_bar, warning_line
+from mrsynth.cli.terminal import add_allow, add_overwrite, call, print_warnings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,21 +23,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    with progress_bar() as progress:
-        transform = mrsynth.register(
-            options.fixed,
-            options.moving,
-            options.output,
-            kind=options.kind,
-            brain=options.brain,
-            resampled=options.resampled,
-            fixed_series=options.fixed_series,
-            moving_series=options.moving_series,
-            allow=options.allow,
-            force=options.force,
-            overwrite=options.overwrite,
-            progress=progress,
-        )
-    for warning in transform.warnings:
-        print(warning_line(warning), file=sys.stderr)
+    print_warnings(call(mrsynth.register, options).warnings)
     print(*filter(None, (options.output, options.resampled)), sep="\n")

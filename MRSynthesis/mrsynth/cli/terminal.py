@@ -2,16 +2,44 @@
 
 import logging
 import shlex
-from argparse import ArgumentParser
-from collections.abc import Iterator
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
-from mrsynth.core.errors import Hint, describe
+from mrsynth.core.errors import Hint, MRSynthError, describe
 from mrsynth.core.notices import Notice
 from mrsynth.core.progress import Progress
 
 # The flags that are not named after their keyword.
 FLAGS = {"further": "--with", "further_series": "--with-series", "start_from": "--from", "changes": "--set"}
+
+Result = TypeVar("Result")
+
+
+def call(verb: Callable[..., Result], options: Namespace, **instead: Any) -> Result:
+    """Run a `verb` under a progress bar, with each option as the keyword of its name, or with that in `instead`."""
+    with progress_bar() as progress:
+        return verb(**vars(options) | instead, progress=progress)
+
+
+def named(text: str) -> tuple[str, str]:
+    """The type of an option that takes NAME=VALUE."""
+    name, _, value = text.partition("=")
+    if not (name.strip() and value):
+        raise ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+    return name.strip(), value
+
+
+def by_name(pairs: Iterable[tuple[str, str]], option: str) -> dict[str, str]:
+    """The values of an `option` that is given once for each name."""
+    values: dict[str, str] = {}
+    for name, value in pairs:
+        if name in values:
+            raise MRSynthError(f"{option} has the same name twice: {name}. Give each its own.")
+        values[name] = value
+    return values
 
 
 def add_device(parser: ArgumentParser) -> None:
@@ -35,6 +63,11 @@ def error_line(error: BaseException) -> str:
 
 def warning_line(warning: Notice) -> str:
     return with_hint(f"Warning: {warning}", getattr(warning, "hint", None))
+
+
+def print_warnings(warnings: Iterable[Notice]) -> None:
+    for warning in warnings:
+        print(warning_line(warning), file=sys.stderr)
 
 
 def with_hint(text: str, hint: Hint | None) -> str:

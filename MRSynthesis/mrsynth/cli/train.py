@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 import mrsynth
 from mrsynth.cli.prepare import add_dataset_arguments, dataset_settings
-from mrsynth.cli.terminal import add_device, progress_bar
+from mrsynth.cli.terminal import add_device, call
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,9 +22,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    own = ("iterations", "seed", "folds", "tensorboard", "device", "mixed_precision", "graph", "compile")
-    settings = dataset_settings(options) | {name: getattr(options, name) for name in own}
-    with progress_bar() as progress:
-        model = mrsynth.train(options.datasets, options.output, **settings, progress=progress)
+    model = call(mrsynth.train, options, **dataset_settings(options))
     if os.environ.get("RANK", "0") == "0":  # under torchrun, once
         print(model)

@@ -10,6 +10,9 @@ from typing import Any, Self
 
 from mrsynth.core.errors import Hint, MRSynthError, WrongType
 
+CAUTION = "Research use only. A synthetic image can miss findings and invent others. Read it beside its source."
+"""What every reader of a synthetic image is told."""
+
 ALL = "all"
 """In place of a code, this allows every fault."""
 

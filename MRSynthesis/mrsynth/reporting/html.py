@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from html import escape
 
 from mrsynth import __version__
-from mrsynth.core.caution import CAUTION
+from mrsynth.core.notices import CAUTION
 from mrsynth.reporting.tables import Table, csv_text, shown
 
 STYLE = """
@@ -20,7 +20,6 @@ th, td { padding: 3px 20px 3px 0; border-bottom: 1px solid #ddd; text-align: lef
 th { border-bottom-color: #555 }
 .facts td { white-space: normal; overflow-wrap: anywhere }
 .facts td:first-child { white-space: nowrap; font-weight: 600 }
-pre { white-space: pre-wrap; background: #f1f3f6; padding: 0.7em }
 figure { display: inline-block; margin: 0 0 1em; vertical-align: top; max-width: 100% }
 figure img { width: 570px; margin-right: 1em }
 figcaption { font-weight: 600 }
@@ -105,10 +104,6 @@ def paragraph(text: str, style: str = "") -> str:
 def folded(title: str, *parts: str) -> str:
     """HTML `parts` that show once the `title` is clicked."""
     return f"<details><summary>{escape(title)}</summary>{''.join(parts)}</details>"
-
-
-def preformatted(text: str) -> str:
-    return f"<pre>{escape(text)}</pre>"
 
 
 def link(text: str, address: str) -> str:

@@ -8,8 +8,8 @@ import SimpleITK as sitk
 from PIL import Image, ImageDraw, ImageFont
 
 from mrsynth.calibration import modality_of
-from mrsynth.core.caution import CAUTION
 from mrsynth.core.contrasts import CT
+from mrsynth.core.notices import CAUTION
 from mrsynth.core.scales import CT_WINDOW_HU
 from mrsynth.reporting.html import Plane
 from mrsynth.volumes.axial import AxialView

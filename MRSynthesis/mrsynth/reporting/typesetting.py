@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mrsynth.core.caution import CAUTION
+from mrsynth.core.notices import CAUTION
 from mrsynth.reporting.tables import PrintedTable
 
 _LATEX_SIGNS = {

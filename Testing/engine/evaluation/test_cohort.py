@@ -12,8 +12,8 @@ import SimpleITK as sitk
 import mrsynth
 from mrsynth import calibration
 from mrsynth.cli import main
-from mrsynth.core.caution import CAUTION
 from mrsynth.core.identity import content_digest
+from mrsynth.core.notices import CAUTION
 from mrsynth.evaluation.blinding import dataset_cases
 from mrsynth.evaluation.reports.cohort import ranked_patients
 from mrsynth.models.description import read_info

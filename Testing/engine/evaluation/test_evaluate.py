@@ -11,8 +11,7 @@ import mrsynth
 from mrsynth import evaluate
 from mrsynth.calibration import calibrate
 from mrsynth.cli import main
-from mrsynth.core.caution import CAUTION
-from mrsynth.core.notices import FailedCheck
+from mrsynth.core.notices import CAUTION, FailedCheck
 from mrsynth.evaluation.evaluate import cycle_check
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.files import read_volume, write_volume

@@ -76,7 +76,7 @@ class _Posture:
         if mask.all() or not mask.any():
             return None
         box = ndimage.find_objects(mask.view(np.uint8))[0]
-        if not within([side.stop - side.start for side in box] * spacing, limit.POSTURE_EXTENT_MM).all():
+        if not within(spacing * [side.stop - side.start for side in box], limit.POSTURE_EXTENT_MM).all():
             return None
         box = tuple(slice(max(0, side.start - 1), side.stop + 1) for side in box)
         mask, values = mask[box], scan.standard_voxels[sparse][box]

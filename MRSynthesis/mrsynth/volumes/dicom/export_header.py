@@ -12,9 +12,9 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
 from mrsynth import __version__
-from mrsynth.core.caution import CAUTION
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.notices import CAUTION
 from mrsynth.volumes.dicom.headers import read_header
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.series import PRIVATE_CREATOR, PRIVATE_GROUP, PRIVATE_MARK, Series
