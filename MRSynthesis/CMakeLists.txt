@@ -154,11 +154,14 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/models/header.py
   mrsynth/models/patients.py
   mrsynth/models/storage.py
+  mrsynth/models/tensors.py
   mrsynth/networks/__init__.py
   mrsynth/networks/anatomy.py
   mrsynth/networks/anatomy_layout.py
   mrsynth/networks/discriminators.py
+  mrsynth/networks/export.py
   mrsynth/networks/folding.py
+  mrsynth/networks/graph.py
   mrsynth/networks/initialisation.py
   mrsynth/networks/pix2pix.py
   mrsynth/networks/resnet.py
@@ -204,6 +207,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/synthesis/suitability.py
   mrsynth/synthesis/synthesize.py
   mrsynth/synthesis/synthesizer.py
+  mrsynth/synthesis/torch_network.py
   mrsynth/synthesis/volume_table.py
   mrsynth/testing/__init__.py
   mrsynth/testing/phantom.py

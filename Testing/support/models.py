@@ -1,8 +1,10 @@
 """Tiny models and phantom volumes that tests build for themselves."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
+import safetensors.numpy
 import SimpleITK as sitk
 import torch
 
@@ -16,7 +18,9 @@ from mrsynth.models.description import (
     Preprocessing,
     ScaledContrast,
 )
+from mrsynth.models.header import GRAPH, METADATA_KEY, read_fields
 from mrsynth.models.storage import build_generator, save_model
+from mrsynth.models.tensors import identity_of
 from mrsynth.testing.phantom import head_phantom
 
 
@@ -74,6 +78,16 @@ def identity_model(
         network.head.bias.view(-1, 2, 4)[:] = torch.tensor([[-4], [-3.5]])
     weights = network.state_dict()
     return save_model(path, description, weights, weights if has_reverse else None).path
+
+
+def rewritten(path, graph=None, **changes):
+    """Give a model file another `graph`, or none as older files have, and other fields, with a checksum to match."""
+    fields, tensors = read_fields(path) | changes, safetensors.numpy.load(path.read_bytes())
+    del tensors[GRAPH]
+    tensors |= {} if graph is None else {GRAPH: np.frombuffer(graph, np.uint8)}
+    fields["identity"] = identity_of(fields, tensors)
+    path.write_bytes(safetensors.numpy.save(tensors, {METADATA_KEY: json.dumps(fields)}))
+    return path
 
 
 def with_voxels(image, voxels):

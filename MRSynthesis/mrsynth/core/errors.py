@@ -61,6 +61,13 @@ class WrongType(MRSynthError, TypeError):
         super().__init__(f"`{name}` must be {wanted}, not {type(value).__name__}.")
 
 
+class NeedsTorch(MRSynthError):
+    """`what` cannot be done without PyTorch, which Slicer installs only on request."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} needs PyTorch, which is not installed.")
+
+
 def is_refusal(error: BaseException) -> bool:
     """Whether the cause lies with the input or the computer, so that a traceback would help nobody."""
     link_loop = isinstance(error, RuntimeError) and "Symlink loop" in str(error)  # `Path.resolve`, before Python 3.13

@@ -79,7 +79,7 @@ class Architecture:
     """A network of `mrsynth.networks`.
 
     Attributes:
-        name: A key of `mrsynth.networks.GENERATORS`.
+        name: A key of `mrsynth.networks.GENERATORS`, or the user's own "package.module:Class".
         options: The keywords of its constructor.
         outputs: What it gives for each target, in the order of its channels.
     """

@@ -8,6 +8,7 @@ from mrsynth.core.errors import MRSynthError
 
 FORMAT_VERSION = 3
 METADATA_KEY = "mrsynth"
+GRAPH = "graph"  # the tensor that holds the bytes of the network's ONNX graph
 MAX_MODEL_BYTES = 2 * 2**30
 MAX_HEADER_BYTES = 8 * 2**20
 

@@ -1,41 +1,59 @@
-"""Save and load a model's weights. A model file holds only numbers and text: loading runs no code from it."""
+"""Save and load a model's torch network. A model file holds only numbers and text: loading runs no code from it."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import numpy as np
+import safetensors.numpy
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Description, ModelInfo, read_info
-from mrsynth.models.header import FORMAT_VERSION, METADATA_KEY, read_fields
-from mrsynth.networks import build_network
+from mrsynth.models.header import FORMAT_VERSION, GRAPH, METADATA_KEY
+from mrsynth.models.tensors import identity_of, read_tensors, reporting_damage
+from mrsynth.networks import GENERATORS, build_network, multiple_of
 from mrsynth.outputs.atomic import atomic_path
 
 Weights = Mapping[str, Tensor]
-HASHED_FIELDS = ("architecture", "preprocessing", "sources", "targets")  # those that a file has, in this order
+
+_graphs: dict[str, bytes] = {}  # a run saves its model many times
 
 
 def build_generator(description: Description) -> nn.Module:
-    """The untrained network of `description`. Raises ValueError or TypeError if it cannot be built."""
+    """The untrained network of `description`, which is imported if it is the user's own.
+
+    Raises ValueError or TypeError if it cannot be built.
+    """
     architecture = description.architecture
     channels = description.input_channels, description.output_channels
     generator = build_network(architecture.name, *channels, architecture.options)
-    if description.preprocessing.size % generator.multiple:  # type: ignore[operator]
-        raise ValueError(f"this network needs slices.size to be a multiple of {generator.multiple}")
+    if description.preprocessing.size % multiple_of(generator):
+        raise ValueError(f"this network needs slices.size to be a multiple of {multiple_of(generator)}")
     return generator
+
+
+def graph_of(description: Description) -> bytes:
+    """The ONNX graph of the network of `description`. Raises ValueError or TypeError if it has none."""
+    from mrsynth.networks.export import export_graph  # running a model on a GPU needs no onnx
+
+    channels, size = description.input_channels, description.preprocessing.size
+    key = repr((description.architecture, channels, description.output_channels, size))
+    if key not in _graphs:
+        with torch.random.fork_rng(devices=[]):  # saving must not change the course of a run
+            torch.default_generator.manual_seed(0)
+            _graphs[key] = export_graph(build_generator(description), channels, size)
+    return _graphs[key]
 
 
 def save_model(
     path: Path, description: Description, forward: Weights, reverse: Weights | None = None, *, float16: bool = False
 ) -> ModelInfo:
-    """Write a model file.
+    """Write a model file, with its network's graph.
 
     Args:
         path: The file, which is replaced if it exists.
@@ -44,41 +62,34 @@ def save_model(
         reverse: That of the reverse generator, if `description.has_reverse`.
         float16: Store the weights at half the size. They are still loaded as float32.
     """
-    tensors = {
-        f"{direction}.{name}": tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-        for direction, weights in (("forward", forward), ("reverse", reverse or {}))
-        for name, tensor in weights.items()
-    }
-    if float16:
-        tensors = {name: tensor.half() if tensor.is_floating_point() else tensor for name, tensor in tensors.items()}
+    tensors = {GRAPH: np.frombuffer(graph_of(description), np.uint8)}
+    for direction, weights in (("forward", forward), ("reverse", reverse or {})):
+        for name, tensor in weights.items():
+            stored = tensor.half() if float16 and tensor.is_floating_point() else tensor
+            tensors[f"{direction}.{name}"] = stored.detach().cpu().numpy().copy(order="C")
     fields = {"format": FORMAT_VERSION, **asdict(description)}
-    _write(path, tensors, fields | {"identity": _identity(fields, tensors)})
+    metadata = {METADATA_KEY: json.dumps(fields | {"identity": identity_of(fields, tensors)})}
+    with atomic_path(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(tensors, metadata))
     return read_info(path)
 
 
-def _write(path: Path, tensors: dict[str, Tensor], fields: dict[str, Any]) -> None:
-    with atomic_path(path) as draft:
-        draft.write_bytes(safetensors.torch.save(tensors, {METADATA_KEY: json.dumps(fields)}))
+def load_state(model: ModelInfo, reverse: bool = False) -> dict[str, Tensor]:
+    """The state dictionary of the network of `model`, or of its `reverse` one, in float32 on the CPU."""
+    return {name: torch.from_numpy(values) for name, values in read_tensors(model, reverse)[0].items()}
 
 
 def load_generator(model: ModelInfo, reverse: bool = False) -> nn.Module:
-    """The network of `model`, or its `reverse` one: in float32 on the CPU, in evaluation mode."""
-    if reverse and not model.description.has_reverse:
-        raise MRSynthError(f"The model {model.name} has no reverse generator. The mrgan recipe trains one.")
-    prefix = "reverse." if reverse else "forward."
-    try:
-        tensors = safetensors.torch.load(model.path.read_bytes())
-        if _identity(read_fields(model.path), tensors) != model.identity:
-            raise ValueError("its weights do not match its checksum")
+    """The network of `model`, or its `reverse` one: in float32 on the CPU, in evaluation mode. It must be ours."""
+    if (name := model.description.architecture.name) not in GENERATORS:
+        raise MRSynthError(f"The model {model.name} has its author's own network, {name}, which only its graph runs.")
+    weights = load_state(model, reverse)
+    with reporting_damage(model):
         # On the meta device nothing is allocated, whatever size the header asks for.
         with torch.device("meta"), _Uninitialised():
             network = build_generator(model.description)
-        weights = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
         network.load_state_dict(weights, assign=True)
-    except (safetensors.SafetensorError, ValueError, TypeError, RuntimeError, IndexError) as error:
-        cause = str(error).splitlines()[0].rstrip(".:")
-        raise MRSynthError(f"{model.path} is damaged: {cause}. Copy it again.") from error
-    return network.float().eval()
+    return network.eval()
 
 
 class _Uninitialised(TorchFunctionMode):
@@ -88,13 +99,3 @@ class _Uninitialised(TorchFunctionMode):
         if func.__name__.endswith("_") and not func.__name__.startswith("_"):
             return args[0] if args else kwargs["tensor"]
         return func(*args, **(kwargs or {}))
-
-
-def _identity(fields: Mapping[str, Any], tensors: Weights) -> str:
-    """Hashes the stored JSON and not our classes, so that a field added later changes no file's identity."""
-    settings = [fields[name] for name in HASHED_FIELDS if name in fields]
-    digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-    for name in sorted(tensors):
-        digest.update(name.encode())
-        digest.update(tensors[name].reshape(-1).view(torch.uint8).numpy().data)
-    return digest.hexdigest()[:16]

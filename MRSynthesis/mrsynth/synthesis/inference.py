@@ -1,41 +1,67 @@
-"""Run a generator over a stack of slices, in batches. Imports only torch and numpy."""
+"""Run a model's network over a stack of slices: by its graph on the CPU, and in torch on a GPU."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import product
-from typing import cast
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from mrsynth.core.devices import CPU, has_fast_bfloat16, report_fallback
-from mrsynth.core.errors import MRSynthError
+from mrsynth.core.devices import cpu_threads, expected_gpu, report_fallback
+from mrsynth.core.errors import MRSynthError, NeedsTorch, is_out_of_memory
 from mrsynth.core.progress import Progress, silent
-from mrsynth.models.description import Preprocessing
-from mrsynth.networks.folding import fold_for_inference
+from mrsynth.models.description import ModelInfo
+from mrsynth.models.tensors import read_tensors, reporting_damage
+from mrsynth.networks import GENERATORS
+from mrsynth.networks.graph import GraphNetwork
 
-BATCH_PIXELS = {"cpu": 2**17, "cuda": 2**21, "mps": 2**19}  # on the CPU, small batches stay in the cache
-MAX_PRECISION_LOSS = 0.005  # mean change, as a share of the image's range
+if TYPE_CHECKING:
+    from mrsynth.synthesis.torch_network import TorchNetwork
+
+BATCH_PIXELS = {"cpu": 2**17, "cuda": 2**21, "mps": 2**19}  # for torch; on the CPU, small batches stay in the cache
+
+Forward = Callable[[np.ndarray], np.ndarray]  # from and to (batch, channel, row, column)
+
+log = logging.getLogger(__name__)
 
 
 class SliceRunner:
-    """Keeps a generator ready.
+    """Keeps a model's network ready.
 
     Args:
-        generator: A network in evaluation mode, which is changed in place.
-        settings: The geometry that it was trained with.
-        device: Where it runs. If that fails, the CPU finishes the volume with a warning, and the next tries again.
+        model: Its file.
+        device: "auto", "cpu", "cuda" or "mps". If a GPU fails, the CPU does the volume with a warning, and the next
+            tries again.
+        reverse: Run the file's reverse generator.
     """
 
-    def __init__(self, generator: nn.Module, settings: Preprocessing, device: torch.device) -> None:
-        self.generator = fold_for_inference(generator)
-        self.settings = settings
-        self.device = device
+    def __init__(self, model: ModelInfo, device: str = "cpu", reverse: bool = False) -> None:
+        self.model, self.settings, self._reverse = model, model.description.preprocessing, reverse
+        weights, graph = read_tensors(model, reverse)
+        with reporting_damage(model):
+            self._graph = None if graph is None else GraphNetwork(graph, weights)
+        if model.description.architecture.name not in GENERATORS and device in ("auto", "cuda", "mps"):
+            level, device = logging.INFO if device == "auto" else logging.WARNING, "cpu"
+            log.log(
+                level, "%s has its author's own network, which runs from its graph, so the CPU is used.", model.name
+            )
+        self.gpu = expected_gpu(device)
+        network = self._graph or self._torch
         # Instance normalisation counts the background, so such a network must see slices of its training size.
-        self._window = 0 if generator.local else settings.size
-        self.multiple = 2 if self._window else cast(int, generator.multiple)
+        self._window = 0 if network.local else self.settings.size
+        self.multiple = 2 if self._window else network.multiple
         self.least_side = self._window
+
+    @cached_property
+    def _torch(self) -> "TorchNetwork":
+        try:
+            from mrsynth.models.storage import load_generator
+            from mrsynth.synthesis.torch_network import TorchNetwork
+        except ImportError as error:
+            raise NeedsTorch("A GPU" if self._graph else f"The older model {self.model.name}") from error
+        return TorchNetwork(load_generator(self.model, self._reverse))
 
     def __call__(
         self,
@@ -53,93 +79,90 @@ class SliceRunner:
             progress: Hears of each batch.
             channels: The output channels to keep; by default, all.
         """
-        sources = torch.from_numpy(slices.reshape(-1, *slices.shape[-3:]))
+        sources = slices.reshape(-1, *slices.shape[-3:])
         count, rows, columns = sources.shape[1:]
-        offsets = neighbour_step * torch.arange(-self.settings.neighbours, self.settings.neighbours + 1)
-        stacks = (torch.arange(count)[:, None] + offsets).clamp(0, count - 1)
-        # Among the planes of all sources, the indices of each slice's input channels.
-        planes = torch.cat([stacks + index * count for index in range(len(sources))], dim=1)
+        offsets = neighbour_step * np.arange(-self.settings.neighbours, self.settings.neighbours + 1)
+        stacks = (np.arange(count)[:, None] + offsets).clip(0, count - 1)
         kept = slice(None) if channels is None else list(channels)
-        device, batch = self.device, max(1, BATCH_PIXELS[self.device.type] // (rows * columns))
+
+        def inputs(batch: slice) -> np.ndarray:
+            return np.concatenate([source[stacks[batch]] for source in sources], axis=1, dtype=np.float32)
+
+        device = self.gpu or "cpu"
+        size = max(1, BATCH_PIXELS[device] // (rows * columns))
         while True:
             try:
-                return self._run(device, sources.flatten(0, 1), planes.split(batch), kept, progress)
-            except RuntimeError as error:
-                if isinstance(error, torch.OutOfMemoryError) and batch > 1:
-                    batch //= 2
-                elif device != CPU:
-                    report_fallback(device, error)
-                    device, batch = CPU, 1
-                else:
+                if device == "cpu" and self._graph:
+                    return self._run(self._graph, inputs, count, 1, cpu_threads(), kept, progress)
+                middle = inputs(slice(count // 2, count // 2 + 1))
+                sample = middle[..., *self._windows(middle)[-1]]
+                return self._run(self._torch.on(device, sample), inputs, count, size, 1, kept, progress)
+            except (RuntimeError, AssertionError, NeedsTorch) as error:  # a CPU build of torch asserts
+                if is_out_of_memory(error) and size > 1:
+                    size //= 2
+                elif device != "cpu":
+                    report_fallback(device, "PyTorch is not installed" if isinstance(error, NeedsTorch) else error)
+                    device, size = "cpu", 1
+                elif is_out_of_memory(error):
                     raise
+                else:
+                    raise MRSynthError(f"The model {self.model.name} fails to run: {error}") from error
 
     def _run(
         self,
-        device: torch.device,
-        planes: Tensor,
-        batches: Sequence[Tensor],
+        network: Forward,
+        inputs: Callable[[slice], np.ndarray],
+        count: int,
+        size: int,
+        threads: int,
         kept: slice | list[int],
         progress: Progress,
     ) -> np.ndarray:
-        # A copy of the weights goes to the device for each volume, so an idle or failed GPU holds nothing.
-        weights = {name: tensor.to(device) for name, tensor in self.generator.state_dict().items()}
-        every = torch.cat(list(batches))
-        with torch.inference_mode(), _repeatable():
-            reduced = self._gains_from_bfloat16(weights, planes[every[len(every) // 2]][None].to(device))
-            result, done = None, 0
-            for batch in batches:
-                progress(done / len(every), "Synthesizing")
-                inputs = planes[batch].to(device)
-                outputs = self._forward(weights, inputs, reduced)[:, kept]
-                if self.settings.mirror:
-                    outputs = (outputs + self._forward(weights, inputs.flip(-1), reduced)[:, kept].flip(-1)) / 2
-                if result is None:
-                    result = np.empty((outputs.shape[1], len(every), *outputs.shape[2:]), np.float32)
-                result[:, done : done + len(batch)] = outputs.cpu().numpy().swapaxes(0, 1)
-                done += len(batch)
-        if result is None or not np.isfinite(result).all():
-            raise MRSynthError("The model gave values that are not numbers. Its weights are unusable: train it again.")
+        """`count` slices, in batches of this `size`."""
+
+        def outputs(batch: slice) -> np.ndarray:
+            given = inputs(batch)
+            made = self._in_windows(network, given)[:, kept]
+            if self.settings.mirror:
+                made = (made + self._in_windows(network, given[..., ::-1])[:, kept, :, ::-1]) / 2
+            if not np.isfinite(made).all():
+                raise MRSynthError(
+                    "The model gave values that are not numbers. Its weights are unusable: train it again."
+                )
+            return made.swapaxes(0, 1)
+
+        batches, result = [slice(start, start + size) for start in range(0, count, size)], np.empty(0, np.float32)
+        progress(0, "Synthesizing")
+        pool = ThreadPoolExecutor(threads)
+        try:
+            for batch, made in zip(batches, (pool.map if threads > 1 else map)(outputs, batches), strict=True):
+                if not batch.start:
+                    result = np.empty((len(made), count, *made.shape[2:]), np.float32)
+                result[:, batch] = made
+                progress(min(batch.stop / count, 1), "Synthesizing")
+        finally:
+            pool.shutdown(cancel_futures=True)
         return result
 
-    def _forward(self, weights: dict[str, Tensor], inputs: Tensor, reduced: bool) -> Tensor:
+    def _in_windows(self, network: Forward, inputs: np.ndarray) -> np.ndarray:
         """Slices that exceed the network's window are run in several, of which the more central ones prevail."""
-        if not self._window or max(inputs.shape[2:]) <= self._window:
-            return self._forward_window(weights, inputs, reduced)
-        result = None
-        for rows, columns in product(*(_windows(side, self._window) for side in inputs.shape[2:])):
-            outputs = self._forward_window(weights, inputs[..., rows, columns], reduced)
-            if result is None:
-                result = outputs.new_empty(*outputs.shape[:2], *inputs.shape[2:])
-            result[..., rows, columns] = outputs
-        return cast(Tensor, result)
+        windows, channels = self._windows(inputs), self.model.description.output_channels
+        result = np.empty((len(inputs), channels, *inputs.shape[2:]), np.float32)
+        for window in windows:
+            made = network(inputs[..., *window])
+            if made.shape != result[..., *window].shape:
+                raise RuntimeError(f"it gives an array of {made.shape} for one of {result[..., *window].shape}")
+            if len(windows) == 1:
+                return made
+            result[..., *window] = made
+        return result
 
-    def _forward_window(self, weights: dict[str, Tensor], inputs: Tensor, reduced: bool) -> Tensor:
-        inputs = inputs.contiguous(memory_format=torch.channels_last)
-        with torch.autocast(inputs.device.type, torch.bfloat16) if reduced else nullcontext():
-            return torch.func.functional_call(self.generator, weights, inputs).float()
-
-    def _gains_from_bfloat16(self, weights: dict[str, Tensor], sample: Tensor) -> bool:
-        """Users bring their own models, so the loss of precision is measured, on one slice of the first image."""
-        if not has_fast_bfloat16(sample.device):
-            return False
-        exact, reduced = (self._forward(weights, sample, reduced)[:, 0] for reduced in (False, True))
-        return bool((exact - reduced).abs().mean() < MAX_PRECISION_LOSS * (exact.max() - exact.min()))
+    def _windows(self, inputs: np.ndarray) -> list[tuple[slice, ...]]:
+        return list(product(*(_spans(side, self._window or side) for side in inputs.shape[2:])))
 
 
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    """`cudnn.flags` would also touch the TF32 setting, and fails if a script has made that in torch's newer way."""
-    cudnn = torch.backends.cudnn
-    before = cudnn.deterministic, cudnn.benchmark
-    cudnn.deterministic, cudnn.benchmark = True, False
-    try:
-        yield
-    finally:
-        cudnn.deterministic, cudnn.benchmark = before
-
-
-def _windows(side: int, window: int) -> list[slice]:
+def _spans(side: int, window: int) -> list[slice]:
     """Windows that cover `side` pixels and overlap by at least half, ending with the central one."""
-    centre, step = (side - window) // 2, window // 2
+    centre, step = (side - window) // 2, max(window // 2, 1)
     starts = {0, side - window, *range(centre, 0, -step), *range(centre, side - window, step)}
     return [slice(start, start + window) for start in sorted(starts, key=lambda start: -abs(start - centre))]

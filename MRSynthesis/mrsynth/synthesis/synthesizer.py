@@ -9,11 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
-import torch
 
 from mrsynth.calibration import Calibration, calibrate
 from mrsynth.core.contrasts import CT, Contrast
-from mrsynth.core.devices import CPU, choose_device
+from mrsynth.core.devices import cpu_threads
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice, allowed_codes, enforce
 from mrsynth.core.progress import Progress, part, silent
@@ -21,7 +20,6 @@ from mrsynth.core.scales import IntensityScale
 from mrsynth.models.anatomy import anatomy_model_for, no_labels, refuse_as_first
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model
 from mrsynth.models.description import EXPECTED_ERROR, IMAGE, ModelInfo
-from mrsynth.models.storage import load_generator
 from mrsynth.networks.anatomy_layout import ANATOMY, CONTRASTS
 from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.intensity import final_errors, final_values, network_slices, tissue_share
@@ -72,10 +70,8 @@ class Synthesizer:
         self.model = replace(self.info, description=self.description, target=self.target)  # as it is run
         refuse_as_first(self.model)
         self._chosen_anatomy = anatomy_model
-        expects_gpu = device in ("cuda", "mps") or (device == "auto" and torch.cuda.is_available())
-        self._gpu = device if expects_gpu else None
-        generator, settings = load_generator(self.info, reverse), self.description.preprocessing
-        self._runner = SliceRunner(generator, settings, CPU if expects_gpu else choose_device(device))
+        self._device = device
+        self._runner = SliceRunner(self.info, device, reverse)
 
     @cached_property
     def anatomy_model(self) -> ModelInfo | None:
@@ -167,8 +163,6 @@ class Synthesizer:
         warnings += gaps + ((INTERPOLATED,) if cubes and not self.anatomy_model else ())
         names = (IMAGE, EXPECTED_ERROR) if uncertainty else (IMAGE,)
         channels = [model.output_channel(info.target, name) for info in infos for name in names]
-        if self._gpu and runner.device == CPU:
-            runner.device = choose_device(self._gpu)
         anatomy, shared = None, {}
         if (labels or (cubes and grid.neighbour_step == 1)) and self.anatomy_model:
             every = runner(slices, grid.neighbour_step, part(progress, start, 0.4))
@@ -185,14 +179,14 @@ class Synthesizer:
         finish = _Finisher(grid, weight, warnings, cubes, details, shared)
         if len(infos) == 1:  # in this thread, where Ctrl-C takes effect at once
             return Syntheses({infos[0].target: finish(infos[0], outputs)})
-        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        with ThreadPoolExecutor(cpu_threads()) as threads:
             results = list(threads.map(finish, infos, np.split(outputs, len(infos))))
         return Syntheses({info.target: result for info, result in zip(infos, results, strict=True)})
 
     @cached_property
     def _anatomy_runner(self) -> SliceRunner:
         assert self.anatomy_model is not None
-        return SliceRunner(load_generator(self.anatomy_model), self.anatomy_model.description.preprocessing, CPU)
+        return SliceRunner(self.anatomy_model, self._device)
 
     def _anatomy(
         self, ct: np.ndarray, outputs: np.ndarray, weight: np.ndarray, grid: SliceGrid, labels: bool, progress: Progress
@@ -200,7 +194,6 @@ class Synthesizer:
         """Run the second network on the first one's input, `ct`, and on all its `outputs`."""
         images = outputs[[self.description.output_channel(contrast) for contrast in CONTRASTS]]
         mr, runner = final_values(IntensityScale.MR_MEDIAN, images, weight), self._anatomy_runner
-        runner.device = self._runner.device
         return find_anatomy(runner, ct, mr, weight, grid, labels, part(progress, 0.4, 0.9))
 
     def _in_order(self, further: Mapping[str, Scan]) -> list[Scan]:

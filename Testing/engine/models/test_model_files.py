@@ -14,7 +14,7 @@ from mrsynth.models.catalogue import add_model, find_model, list_models
 from mrsynth.models.editing import edit_card
 from mrsynth.models.storage import load_generator, save_model
 from mrsynth.synthesis.synthesizer import Synthesizer
-from Testing.support.models import identity_model
+from Testing.support.models import identity_model, rewritten
 
 
 @pytest.fixture
@@ -71,9 +71,7 @@ def test_a_bad_model_file_is_refused_with_its_cause(path, damage, cause):
     ],
 )
 def test_a_header_cannot_ask_for_a_huge_network(path, name, options):
-    model = find_model(path)
-    huge = replace(model.description.architecture, name=name, options=options)
-    save_model(path, replace(model.description, architecture=huge), load_generator(model).state_dict())
+    rewritten(path, architecture={"name": name, "options": options, "outputs": ["image"]})
 
     with pytest.raises(MRSynthError, match=r"damaged: .*(limit|multiple)"):
         Synthesizer(path, "cpu")
@@ -85,7 +83,7 @@ def test_weights_can_be_stored_at_half_the_size(tmp_path):
 
     full, half = (save_model(tmp_path / f"{n}.safetensors", model.description, weights, float16=n) for n in (0, 1))
 
-    assert half.path.stat().st_size < 0.51 * full.path.stat().st_size
+    assert full.path.stat().st_size - half.path.stat().st_size >= 2 * sum(map(torch.numel, weights.values()))
     torch.testing.assert_close(load_generator(half).state_dict(), weights, rtol=1e-3, atol=1e-7)
 
 
@@ -156,7 +154,8 @@ def test_an_unknown_model_name_lists_the_known_ones(capsys):
     assert "ct-t2" in capsys.readouterr().err
 
 
-def test_loading_does_not_import_the_compiler(path):
+def test_loading_an_older_file_does_not_import_the_compiler(path):
+    rewritten(path)
     code = (
         "import sys; from mrsynth.synthesis.synthesizer import Synthesizer; "
         "Synthesizer(sys.argv[1], 'cpu'); print('torch._dynamo' in sys.modules)"

@@ -1,43 +1,18 @@
-import logging
-
 import numpy as np
 import pytest
 import SimpleITK as sitk
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from mrsynth.core import devices
-from mrsynth.core.devices import choose_device
 from mrsynth.core.errors import MRSynthError
-from mrsynth.core.scales import IntensityScale
-from mrsynth.models.catalogue import find_model
-from mrsynth.models.description import Preprocessing
-from mrsynth.models.storage import load_generator
-from mrsynth.networks.pix2pix import Pix2PixGenerator
-from mrsynth.synthesis import inference
+from mrsynth.networks.graph import GraphNetwork
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.volumes.provenance import provenance_of
 from Testing.support.models import identity_model, phantom_image, with_voxels
 
 voxels_of = sitk.GetArrayFromImage
 PER_HU = 50  # an identity model turns 0 to 80 HU into 0 to 4000
-
-
-@pytest.fixture(scope="module", autouse=True)
-def float32():
-    """Whatever the processor prefers. The tests of bfloat16 turn it on themselves, and emulate it if need be."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(inference, "has_fast_bfloat16", lambda _: False)
-        yield
-
-
-@pytest.fixture(params=["float32", "bfloat16"])
-def tolerance_hu(request, monkeypatch):
-    """Of an identity model. In bfloat16, rounding to 8 bits costs up to 0.16 HU at the input and 0.25 at the end."""
-    monkeypatch.setattr(inference, "has_fast_bfloat16", lambda _: request.param == "bfloat16")
-    return {"float32": 0.1, "bfloat16": 0.1 + 0.16 + 0.25}[request.param]
 
 
 @pytest.fixture(scope="module")
@@ -87,20 +62,18 @@ def test_an_oblique_volume_comes_back_on_its_own_grid(identity, angles):
     assert np.abs(shift_in_voxels(image, result)).max() < 0.1
 
 
-def test_a_head_wider_than_the_grid_is_whole(tmp_path, tolerance_hu):
+def test_a_head_wider_than_the_grid_is_whole(tmp_path):
     image = phantom_image()
     narrow = Synthesizer(identity_model(tmp_path / "narrow.safetensors", size=32), "cpu")
 
-    np.testing.assert_allclose(voxels_of(narrow(image).image) / PER_HU, voxels_of(image).clip(0, 80), atol=tolerance_hu)
+    np.testing.assert_allclose(voxels_of(narrow(image).image) / PER_HU, voxels_of(image).clip(0, 80), atol=0.1)
 
 
 @pytest.mark.parametrize("orientation", ["LPS", "PIR"])
-def test_a_single_slice_works(identity, orientation, tolerance_hu):
+def test_a_single_slice_works(identity, orientation):
     image = sitk.DICOMOrient(phantom_image()[:, :, 12:13], orientation)
 
-    np.testing.assert_allclose(
-        voxels_of(identity(image).image) / PER_HU, voxels_of(image).clip(0, 80), atol=tolerance_hu
-    )
+    np.testing.assert_allclose(voxels_of(identity(image).image) / PER_HU, voxels_of(image).clip(0, 80), atol=0.1)
 
 
 def test_the_result_is_marked_and_repeats_and_the_input_is_unchanged(identity):
@@ -139,78 +112,15 @@ def test_air_in_the_head_is_zero_unless_fat_reads_as_air_too(tmp_path, fat_hu, i
     assert brain > 0
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_a_missing_gpu_falls_back_and_says_so(caplog):
-    devices._report_no_gpu.cache_clear()
-    with caplog.at_level(logging.INFO):
-        assert [choose_device(name).type for name in ("auto", "auto", "cuda")] == ["cpu"] * 3
-
-    assert ["the CPU is used" in message for message in caplog.messages] == [True, True]
-
-
-def runner_of(model, device="cpu"):
-    return inference.SliceRunner(load_generator(model), model.description.preprocessing, torch.device(device))
-
-
-def test_the_batch_shrinks_when_memory_runs_out(identity):
-    runner, batches = runner_of(identity.info), []
-
-    def small_memory(_, inputs):
-        batches.append(len(inputs[0]))
-        if batches[-1] > 3:
-            raise torch.OutOfMemoryError
-
-    runner.generator.register_forward_pre_hook(small_memory)
-    slices = np.random.default_rng(0).uniform(-1, 1, (9, 16, 16)).astype(np.float32)
-
-    np.testing.assert_allclose(runner(slices)[0], slices, atol=0.02)
-    assert max(batches) > 3
-
-
-def test_a_device_that_fails_midway_hands_over_to_the_cpu(identity, monkeypatch, caplog):
-    monkeypatch.setitem(inference.BATCH_PIXELS, "meta", 2**17)  # it computes, but its results cannot be fetched
-    slices = np.zeros((2, 16, 16), np.float32)
-
-    runner = runner_of(identity.info, "meta")
-
-    for _ in range(2):
-        np.testing.assert_allclose(runner(slices)[0], slices, atol=0.02)
-    assert caplog.text.count("the CPU is used") == 2  # the device is tried again for each volume
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
-def test_a_gpu_that_never_worked_is_reported_for_each_volume(identity, caplog):
-    synthesizer = Synthesizer(identity.info, "cuda")
-
-    for _ in range(2):
-        synthesizer(phantom_image()[:, :, 12:13])
-
-    assert caplog.text.count("the CPU is used") == 2
-
-
-@pytest.mark.parametrize("shape", [(32, 32), (44, 32), (100, 38)])
-def test_a_network_with_instance_normalisation_sees_only_slices_of_its_training_size(shape):
-    """So the middle of a large head comes out as it would in training."""
-    torch.manual_seed(0)
-    generator = Pix2PixGenerator(1, 1, levels=5, width=2).eval()
-    runner = inference.SliceRunner(generator, Preprocessing(size=32), torch.device("cpu"))
-    slices = np.random.default_rng(0).uniform(-1, 1, (2, *shape)).astype(np.float32)
-    rows, columns = (slice(side // 2 - 16, side // 2 + 16) for side in shape)
-
-    result = runner(slices)[0]
-
-    np.testing.assert_allclose(result[:, rows, columns], runner(slices[:, rows, columns].copy())[0], atol=1e-5)
-    np.testing.assert_allclose(result[:, 0, 0], runner(slices[:, :32, :32].copy())[0, :, 0, 0], atol=1e-5)
-
-
-def test_several_targets_come_from_one_pass(tmp_path):
+def test_several_targets_come_from_one_pass(tmp_path, monkeypatch):
     path, image, passes = (
         identity_model(tmp_path / "ct.safetensors", target="t2+t1+flair"),
         phantom_image()[:, :, 12:13],
         [],
     )
     synthesizer = Synthesizer(path, "cpu", target="t1")
-    synthesizer._runner.generator.register_forward_pre_hook(lambda *_: passes.append(1))
+    run = GraphNetwork.__call__
+    monkeypatch.setattr(GraphNetwork, "__call__", lambda *given: passes.append(1) or run(*given))
 
     results = synthesizer.all_targets(image, uncertainty=True)
 
@@ -251,17 +161,3 @@ def test_a_ct_target_is_in_hounsfield_units_or_says_that_it_is_not(tmp_path):
     assert (hu[0, 0, 0], window[0, 0, 0]) == (-1000, 0)
     np.testing.assert_allclose((hu + 1000) / 4000, window / 80, atol=1e-4)
     assert ["not Hounsfield" in " ".join(result.warnings) for result in (full, windowed)] == [False, True]
-
-
-def test_bfloat16_is_used_only_while_the_image_hardly_changes(monkeypatch):
-    runner = runner_of(find_model("ct-t2"))
-    hu = voxels_of(phantom_image(shape=(1, 224, 192), spacing=(5, 0.9, 0.9)))
-    slices, results = IntensityScale.CT_FULL.window.to_levels(torch.tensor(hu).float()).numpy(), []
-    for fast, limit in ((False, inference.MAX_PRECISION_LOSS), (True, inference.MAX_PRECISION_LOSS), (True, 0)):
-        monkeypatch.setattr(inference, "has_fast_bfloat16", lambda _, fast=fast: fast)
-        monkeypatch.setattr(inference, "MAX_PRECISION_LOSS", limit)
-        results.append(runner(slices)[0])
-    exact, reduced, refused = results
-
-    assert 0 < np.abs(reduced - exact).mean() < 0.005 * np.ptp(exact)
-    np.testing.assert_array_equal(refused, exact)

@@ -12,7 +12,6 @@ import torch
 
 import mrsynth
 from mrsynth.cli import main
-from mrsynth.core.devices import CPU
 from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import find_model
 from mrsynth.training.data import preparation
@@ -202,7 +201,7 @@ def test_batches(tmp_path):
 
     def drawn(batch, rank=0, count=1, resident=False):
         pools = {"paired": Pool(tmp_path, listed, ("t2", "ct"), neighbours=1)}
-        (feeder := Feeder(pools, batch, 0, Processes(CPU, rank, count), resident)).load(7)
+        (feeder := Feeder(pools, batch, 0, Processes(torch.device("cpu"), rank, count), resident)).load(7)
         return feeder.batches["paired"]
 
     whole = drawn(60)
@@ -221,7 +220,7 @@ def test_slices_patients_or_sites_are_drawn_equally_often(tmp_path, balance, sha
     for number, (subject, slices) in enumerate([("one", 1), ("nine", 4), ("nine", 5), ("ten", 10)]):
         np.save(tmp_path / f"{number}.npy", np.full((slices, 1, 2, 2), subject == "one", np.float16))
         listed.append(Stack(subject, f"{number}.npy", ["t1"], list(range(slices)), 1, {}, [], "AB"[number > 0]))
-    feeder = Feeder({"all": Pool(tmp_path, listed, ["t1"], 0)}, 2000, 0, Processes(CPU), True, balance)
+    feeder = Feeder({"all": Pool(tmp_path, listed, ["t1"], 0)}, 2000, 0, Processes(torch.device("cpu")), True, balance)
 
     feeder.load(0)
 

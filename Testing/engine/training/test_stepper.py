@@ -9,7 +9,6 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from mrsynth.core.devices import CPU
 from mrsynth.training.loop import stepper as stepping
 from mrsynth.training.loop.stepper import Speed, Stepper
 from Testing.support.training_data import random_batches, small_objective
@@ -68,7 +67,10 @@ def trained(recipe, speed, source="ct", steps=7, **options):
     objective = small_objective(recipe, source, **options)
     shape = {"count": 2, "slices": 3 if recipe.startswith("unet") else 1}
     batches = random_batches(objective, **shape)
-    stepper, losses = Stepper(objective, batches, SimpleNamespace(device=CPU, count=1, can_capture=True), speed), []
+    stepper, losses = (
+        Stepper(objective, batches, SimpleNamespace(device=torch.device("cpu"), count=1, can_capture=True), speed),
+        [],
+    )
     for step in range(steps):
         torch.manual_seed(step)
         for old, new in zip(tree_leaves(batches), tree_leaves(random_batches(objective, **shape)), strict=True):

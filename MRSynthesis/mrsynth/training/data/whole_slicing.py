@@ -7,11 +7,9 @@ import SimpleITK as sitk
 import torch
 from numpy.polynomial import legendre
 
-from mrsynth.core.devices import CPU
 from mrsynth.core.scales import IntensityScale
 from mrsynth.core.structures import STRUCTURES, THALAMUS, THIRD
 from mrsynth.models.description import ModelInfo, Preprocessing
-from mrsynth.models.storage import load_generator
 from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL_ORDER
 from mrsynth.preprocessing.anatomy_channels import CT_WINDOW, STEPS_MM, network_inputs
 from mrsynth.preprocessing.slabs import along_slices, cell_edges, resampling
@@ -30,7 +28,7 @@ def slice_whole_heads(
 ) -> Iterator[CaseSlices]:
     """A stack for each head that is simulated from a FreeSurfer-style label map, at random from the `seed`."""
     upright, random = sitk.DICOMOrient(labels, "LPS"), np.random.default_rng(seed)
-    runner = SliceRunner(load_generator(first_model), first_model.description.preprocessing, CPU)
+    runner = SliceRunner(first_model)
     channels = [first_model.description.output_channel(contrast) for contrast in CONTRASTS]
 
     def inputs(hu: np.ndarray, head: WholeHead, slices: np.ndarray, step_mm: float, lone: bool) -> np.ndarray:
