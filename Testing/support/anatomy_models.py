@@ -11,6 +11,5 @@ def wild_anatomy_model(path, spread=0.5):
     description = load_recipe("anatomy", {"network.widths": [8, 8]}).describe("ct", "t2+t1+flair")
     torch.manual_seed(0)
     network = build_generator(description)
-    for head in (network.sharp, network.smooth):
-        torch.nn.init.normal_(head.weight, std=spread)
+    torch.nn.init.normal_(network.head.weight, std=spread)
     return save_model(path, description, network.state_dict()).path

@@ -1,10 +1,9 @@
 """What a label map of ours can show. Needs only the standard library, so Slicer's own process can use it."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 Tissue = Literal["outside", "fluid", "grey", "white", "lucent", "dense"]
-TISSUES = get_args(Tissue)
 
 
 @dataclass(frozen=True)

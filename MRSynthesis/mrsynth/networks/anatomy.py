@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL, INPUTS, SHARP, SMOOTH
+from mrsynth.networks.anatomy_layout import CONTRASTS, INPUTS, OUTPUTS
 from mrsynth.networks.unet import MAX_LEVELS, convolution
 
-DETAIL_GAIN = 0.15  # detail is a small part of the brain's level, where logits span several units
+CORNERS = 4  # the pixels that one place at half resolution stands for
 
 
 class AnatomyNet(nn.Module):
     """A U-Net at half resolution, from `anatomy_layout.INPUTS` to its OUTPUTS.
-
-    Only the borders between tissues need full resolution. Which structure a tissue belongs to is a smooth map.
 
     Args:
         in_channels: The scans that it takes, which is one CT.
@@ -27,7 +26,7 @@ class AnatomyNet(nn.Module):
     local = True
     multiple = 2
 
-    def __init__(self, in_channels: int, out_channels: int, widths: Sequence[int] = (48, 64, 96, 128)) -> None:
+    def __init__(self, in_channels: int, out_channels: int, widths: Sequence[int] = (64, 64, 96, 128)) -> None:
         super().__init__()
         if (in_channels, out_channels) != (1, len(CONTRASTS)):
             raise ValueError(f"the anatomy network goes from ct to {'+'.join(CONTRASTS)}, without neighbours")
@@ -44,11 +43,25 @@ class AnatomyNet(nn.Module):
             nn.Sequential(convolution(width, width), convolution(width, width)) for width in widths[1:]
         )
         self.mix = convolution(2 * widths[0], 2 * widths[0], 1)
-        self.sharp, self.smooth = nn.Conv2d(2 * widths[0], 4 * len(SHARP), 1), nn.Conv2d(widths[0], len(SMOOTH), 1)
-        for parameter in (*self.sharp.parameters(), *self.smooth.parameters()):
+        self.head = nn.Conv2d(2 * widths[0], CORNERS * len(OUTPUTS), 1)
+        for parameter in self.head.parameters():
             nn.init.zeros_(parameter)  # so it starts as plain interpolation
 
     def forward(self, inputs: Tensor) -> Tensor:
+        return torch.pixel_shuffle(self.head(self._features(inputs)), 2).float()
+
+    def scores(self, inputs: Tensor, weights: Tensor) -> Tensor:
+        """Weighted sums of the outputs, for a third of their cost: (sample, corner, score, place at half resolution).
+
+        `weights` is (sample, corner, output, score).
+        """
+        kernels = torch.einsum("bkos,okc->bksc", weights, self.head.weight.view(len(OUTPUTS), CORNERS, -1))
+        biases = torch.einsum("bkos,ok->bks", weights, cast(Tensor, self.head.bias).view(-1, CORNERS))
+        places = self._features(inputs).flatten(2).mT  # as the left factor, its gradient stays channels-last
+        sums = torch.baddbmm(biases.flatten(1)[:, None], places, kernels.flatten(1, 2).mT)
+        return sums.mT.contiguous().unflatten(1, (CORNERS, -1))
+
+    def _features(self, inputs: Tensor) -> Tensor:
         pixels = self.stem(inputs)
         features, skips = pixels + self.first(pixels), []
         for down in self.down:
@@ -57,8 +70,4 @@ class AnatomyNet(nn.Module):
         for narrow, up, skip in zip(self.narrow[::-1], self.up[::-1], skips[::-1], strict=True):
             enlarged = functional.interpolate(narrow(features + up(features)), scale_factor=2.0)
             features = skip + enlarged[..., : skip.shape[-2], : skip.shape[-1]]
-        features = features + self.last(features)
-        sharp = torch.pixel_shuffle(self.sharp(self.mix(torch.cat([features, pixels], dim=1))), 2)
-        detail, tissues = sharp.split([len(DETAIL), len(SHARP) - len(DETAIL)], dim=1)
-        smooth = functional.interpolate(self.smooth(features), scale_factor=2.0, mode="bilinear")
-        return torch.cat([detail * DETAIL_GAIN, tissues, smooth], dim=1).float()
+        return self.mix(torch.cat([features + self.last(features), pixels], dim=1))

@@ -1,6 +1,6 @@
 """The channels of the anatomy network, by name. Needs only the standard library."""
 
-from mrsynth.core.structures import STRUCTURES, TISSUES
+from mrsynth.core.structures import STRUCTURES
 
 ANATOMY = "anatomy"  # the name of the network, of its objective and of its recipe
 CONTRASTS = ("t2", "t1", "flair")  # of the synthetic MR that it takes, and gives detail to
@@ -13,8 +13,7 @@ INPUTS = (
 )
 
 # Each output is a coefficient of a Legendre polynomial of the height within the slab, as (what, order).
-DETAIL_ORDER, TISSUE_ORDER, STRUCTURE_ORDER = 3, 2, 1
+DETAIL_ORDER, LABEL_ORDER = 3, 2
 DETAIL = tuple((contrast, term) for contrast in CONTRASTS for term in range(1, DETAIL_ORDER + 1))
-SHARP = (*DETAIL, *((f"{tissue} tissue", term) for tissue in TISSUES for term in range(TISSUE_ORDER + 1)))
-SMOOTH = (*((one.name, term) for one in STRUCTURES for term in range(STRUCTURE_ORDER + 1)), ("left", 0))
-OUTPUTS = SHARP + SMOOTH
+LOGITS = tuple((one.name, term) for term in range(LABEL_ORDER + 1) for one in STRUCTURES)
+OUTPUTS = (*DETAIL, *LOGITS, ("left", 0))

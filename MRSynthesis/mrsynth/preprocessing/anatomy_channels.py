@@ -5,19 +5,12 @@ from numpy.polynomial import legendre
 
 from mrsynth.core.scales import BRAIN_HU, IntensityScale
 from mrsynth.core.structures import STRUCTURES
-from mrsynth.networks.anatomy_layout import (
-    CONTRASTS,
-    DETAIL_ORDER,
-    INPUTS,
-    OUTPUTS,
-    SEEN,
-    STRUCTURE_ORDER,
-    TISSUE_ORDER,
-)
+from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL_ORDER, INPUTS, LABEL_ORDER, OUTPUTS, SEEN
 
 CT_WINDOW = IntensityScale.CT_FULL.window
 BRAIN_LEVEL, AIR_LEVEL = CT_WINDOW.to_levels(np.array([BRAIN_HU, -500.0])).tolist()
 STEPS_MM = (2.5, 7.5)  # between a slice and its neighbour, as trained. Others count as the nearer of these
+DETAIL_UNIT = 0.15  # in medians of the head's interior. So the outputs for detail are as large as the logits
 MIDDLE_DEPTH_MM = 80.0  # below the top of the head: about the thalamus
 
 
@@ -60,17 +53,16 @@ def label_weights(heights: np.ndarray) -> np.ndarray:
 
     There is a logit for each of STRUCTURES, and then one for the patient's left.
     """
-    polynomials = legendre.legvander(heights, max(TISSUE_ORDER, STRUCTURE_ORDER))
     weights = np.zeros((len(heights), len(OUTPUTS), len(STRUCTURES) + 1), np.float32)
     for index, structure in enumerate(STRUCTURES):
-        for name, order in ((f"{structure.tissue} tissue", TISSUE_ORDER), (structure.name, STRUCTURE_ORDER)):
-            weights[:, [OUTPUTS.index((name, term)) for term in range(order + 1)], index] = polynomials[:, : order + 1]
+        terms = [OUTPUTS.index((structure.name, term)) for term in range(LABEL_ORDER + 1)]
+        weights[:, terms, index] = legendre.legvander(heights, LABEL_ORDER)
     weights[:, OUTPUTS.index(("left", 0)), -1] = 1
     return weights
 
 
 def detail_weights(heights: np.ndarray) -> np.ndarray:
-    """(height, output, contrast): likewise to what each contrast has there beyond `slabs.resampling`, in medians."""
+    """(height, output, contrast): likewise to what each contrast has there beyond `slabs.resampling`."""
     weights = np.zeros((len(heights), len(OUTPUTS), len(CONTRASTS)), np.float32)
     for index, contrast in enumerate(CONTRASTS):
         weights[:, detail_channels(contrast), index] = legendre.legvander(heights, DETAIL_ORDER)[:, 1:]

@@ -9,7 +9,7 @@ from mrsynth.core.progress import Progress
 from mrsynth.core.scales import MR_UNIT
 from mrsynth.core.structures import STRUCTURES
 from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL
-from mrsynth.preprocessing.anatomy_channels import detail_channels, label_weights, network_inputs
+from mrsynth.preprocessing.anatomy_channels import DETAIL_UNIT, detail_channels, label_weights, network_inputs
 from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.slabs import cell_centres
 from mrsynth.synthesis.cubes import CubeGrid, Detail, Edges, grid_edges, in_plane, view_edges
@@ -75,7 +75,7 @@ def find_anatomy(
         progress(slices[0] / len(ct), "Finding the anatomy")
         inputs = network_inputs(ct, mr, slices, grid.neighbour_step, step_mm, depths)
         outputs = runner(inputs, channels=None if labels else range(len(DETAIL)))
-        detail[:, slices] = outputs[: len(DETAIL)] * MR_UNIT
+        detail[:, slices] = outputs[: len(DETAIL)] * (DETAIL_UNIT * MR_UNIT)
         for index, own in zip(slices, outputs.swapaxes(0, 1), strict=True) if labels else ():
             wanted = np.flatnonzero(owners == index)
             numbers[wanted] = _labels(own, heights[wanted], head[index])

@@ -48,7 +48,7 @@ def test_a_mirrored_sample_exchanges_left_and_right():
     column = torch.linspace(-2, 2, 48).expand(2, 1, 48, 48)
     batch = dict.fromkeys(CHANNELS, column) | dict.fromkeys(LABEL_CHANNELS, torch.where(column > 0, 1.0 + LEFT, 2.0))
     inputs, _, labels = _varied(*objective._crops(batch | {UNIFORM: torch.tensor([[0.1] * 4, [0.9] * 4])}))
-    assert labels[:, 0, [0, -1], 0].tolist() == [[1, 2 + LEFT], [2, 1 + LEFT]]
+    assert labels[0, :, 0, [0, -1]].tolist() == [[1, 2 + LEFT], [2, 1 + LEFT]]
     assert (inputs[:, INPUTS.index("column"), 0, -1] > 1).all()
 
 

@@ -33,7 +33,6 @@ class ThinHead:
     index: Tensor  # in STRUCTURES
     depth: Tensor  # within the skull, in mm
     spacing: tuple[float, float, float]
-    fluid_hu: float
 
     def among(self, box: Box, wanted: Sequence[Structure]) -> Tensor:
         return torch.tensor([float(one in wanted) for one in STRUCTURES])[self.index[box].int()]
@@ -120,7 +119,7 @@ def _add_water(head: ThinHead, box: Box, region: Tensor, spares_cortex: bool, ra
 def _add_cavity(head: ThinHead, centre: np.ndarray, radius: float, random: np.random.Generator) -> None:
     box, depth = _blob(head, centre, radius, random)
     share = edge(depth, "lesion.edge") * head.among(box, (*structures.BRAIN, structures.LUCENT))
-    head.paint(box, share, head.fluid_hu + random.uniform(*span("cavity.hu")), look("fluid"))
+    head.paint(box, share, random.uniform(*span("cavity.hu")), look("fluid"))
     head.label(box, share > 0.5, structures.FLUID)
 
 

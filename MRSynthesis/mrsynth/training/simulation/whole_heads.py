@@ -28,15 +28,32 @@ INDEX = {structure: index for index, structure in enumerate(STRUCTURES)}
 QUARTERS = 4  # distances are kept as bytes, in quarters of a mm
 KNOT_MM = 8.0  # the warp is straight between knots this far apart
 HEIGHTS_MM = (-84.0, 96.0)  # the slices' range, from the thalamus
-MOST_SLICES = 38  # thinner slices show only a part of the head, and so cost no more
+MOST_SLICES = 33  # thinner slices show only a part of the head, and so cost no more
 YAW_DEGREES, PITCH_DEGREES = 14.0, (-14.0, 28.0)
 SIZE, STRETCH = (0.9, 1.1), 0.06  # of the whole head, and along each axis
 BEND = (40.0, 2.0)  # in mm: the size of the warp's bends, and how far they move the head
 BULGE, BULGE_MM = (-0.35, 0.35), 28.0  # how much the middle is magnified, which sizes the ventricles; and its reach
 SHIFT = (0.25, 5.0, 30.0)  # mass effect: its chance, its spread in mm, and its reach
-HYDROCEPHALUS = (0.25, 1.0, 12.0)  # its chance, and by how many mm the lateral ventricles grow at least and at most
-SPILL = 0.1  # how much of its neighbours a slice may hold: no scanner's slices have square edges
+HYDROCEPHALUS = (0.27, 2.0, 40.0)  # its chance, and by how many mm the lateral ventricles grow at least and at most
+MANTLE_MM, NUCLEI_YIELD = (
+    (10.0, 28.0),
+    (0.45, 1.0),
+)  # the brain that is left, and how nuclei give way beside white matter
+FISSURE_MM = 12.0  # of growth, before the ventricles take other fluid
+ILL = 0.75  # the chance of findings
+STRIPPED = 0.04  # the chance that nothing is left but what the skull holds
+SPILL = (0.4, 0.12)  # the chance that slices hold some of both neighbours, and how much at most
+INTERPOLATED = (0.15, 0.5)  # likewise for one neighbour, as where uneven steps were put on a regular grid
+# Faults that a plain scan lacks, and their chances as shares of those in single slices, since they spoil a whole head.
+FAULTS = {"band.chance": 0.35, "window.chance": 0.6, "rounding.chance": 1.0}
 SMOOTHING_MM = 0.55  # takes the steps off the true MR's edges
+
+
+class _ScanDraws(Draws):
+    faulty = True
+
+    def happens(self, name: str) -> Tensor:
+        return self.sometimes(level(name) * (self.faulty * FAULTS[name] if name in FAULTS else 1))
 
 
 @dataclass(frozen=True)
@@ -49,13 +66,20 @@ class WholeHead:
     depths: np.ndarray  # of each slice below the top of the head, in mm
     pixel_mm: float
 
-    def ct(self, lone: np.ndarray | None = None) -> np.ndarray:
-        """A CT of its slices in HU, from a new scanner; or of the `lone` ones, each from a scanner of its own."""
+    def ct(self, lone: np.ndarray | None = None, plain: bool = False) -> np.ndarray:
+        """A CT of its slices in HU, from a new scanner; or of the `lone` ones, each from a scanner of its own.
+
+        A `plain` one has no metal, and is stored as it was acquired.
+        """
         maps = self.maps if lone is None else {name: one[0, lone, None] for name, one in self.maps.items()}
-        draws = Draws(maps["hu"], self.pixel_mm)
+        draws = _ScanDraws(maps["hu"], self.pixel_mm)
+        draws.faulty = not plain
         bone, air = (ramp(maps[name], draws.mostly_small("bone.trace") / 2, 1) for name in ("bone", "air"))
         hu = mix(maps["hu"] + bone * draws.uniform("bone.hu") * (1 + draws.pattern("bone.texture")), CT.air, air)
-        hu = mix(hu, beside(hu, draws.between(0, 1)), draws.sometimes(0.35) * SPILL * draws.between(0, 1).square())
+        each = draws.by_slice()
+        hu = mix(hu, beside(hu, torch.tensor(0.5)), draws.sometimes(SPILL[0]) * draws.between(0, 2 * SPILL[1]))
+        ghosts = draws.sometimes(0 if plain else INTERPOLATED[0]) * each.between(0, INTERPOLATED[1])
+        hu = mix(hu, beside(hu, each.sometimes(0.5)), ghosts)
         hu = draws.smoothed(hu, "scanner.blur")
         hu, _ = scanner.add_skull_artefacts(hu, maps | {"metal_streaks": torch.zeros_like(hu)}, draws)
         hu = scanner.as_stored(scanner.add_scanner_artefacts(hu, draws), maps["depth"], draws, 1)
@@ -87,14 +111,24 @@ class LabelMap:
         return cls(np.pad(voxels, [(1, 1)] * 3 + [(0, 0)]), np.array(spacing), centre, head_pitch(tissue, spacing))
 
     def head(
-        self, step_mm: float, size: int, pixel_mm: float, random: np.random.Generator, ill: bool = True
+        self,
+        step_mm: float,
+        size: int,
+        pixel_mm: float,
+        random: np.random.Generator,
+        plain: bool = False,
     ) -> WholeHead:
-        """In a new pose, shape and age, in slices of `step_mm` with `size` pixels a side. Seed torch too."""
+        """In a new pose, shape and age, in slices of `step_mm` with `size` pixels a side. Seed torch too.
+
+        Unless it is `plain`, it may get findings and hydrocephalus, or lose its skull.
+        """
         voxels, heights, top = self._posed(step_mm, size, pixel_mm, random)
         tissue, codes, depth, distance = (np.ascontiguousarray(voxels[..., layer]) for layer in range(4))
         index, left = codes % LEFT, codes // LEFT
-        if random.random() < HYDROCEPHALUS[0]:
-            _widen_ventricles(tissue, index, depth, distance, random.uniform(*HYDROCEPHALUS[1:]))
+        if not plain and random.random() < HYDROCEPHALUS[0]:
+            _widen_ventricles(tissue, index, depth, distance, random)
+        if not plain and random.random() < STRIPPED:
+            tissue[index == 0] = NUMBER["air"]
         table = tissue_properties(random)
         _follow_tissues(index, tissue, table)
         stored = slab_maps(tissue.reshape(-1, PLANES, size, size), table, pixel_mm, random)
@@ -104,9 +138,9 @@ class LabelMap:
         healthy = heads.healthy_heads(shapes, {}, Draws(shapes["grey"], pixel_mm))
         mr = np.stack([table[:, PROPERTIES.index(name)].take(tissue) for name in DRAWN])
         spacing = (step_mm / PLANES, pixel_mm, pixel_mm)
-        if ill:
+        if not plain and random.random() < ILL:
             arrays = (torch.from_numpy(one) for one in (mr, index, depth / np.float32(QUARTERS)))
-            add_disease(ThinHead(healthy.hu[0], *arrays, spacing, float(healthy.fluid_hu)), random)
+            add_disease(ThinHead(healthy.hu[0], *arrays, spacing), random)
         mr = ndimage.gaussian_filter(mr, SMOOTHING_MM / np.array(spacing), axes=(1, 2, 3), radius=1)
         return WholeHead(shapes | {"hu": healthy.hu}, mr, index + LEFT * left, top - heights, pixel_mm)
 
@@ -199,14 +233,19 @@ def _with_fat(tissue: np.ndarray, skin_depth: np.ndarray, spacing: tuple[float, 
 
 
 def _widen_ventricles(
-    tissue: np.ndarray, index: np.ndarray, depth: np.ndarray, distance: np.ndarray, growth_mm: float
+    tissue: np.ndarray, index: np.ndarray, depth: np.ndarray, distance: np.ndarray, random: np.random.Generator
 ) -> None:
     """Hydrocephalus, in place. White matter gives way more than the nuclei do, and a mantle of brain is left."""
-    yields = np.zeros(len(STRUCTURES), np.float32)
-    yields[[INDEX[one] for one in structures.BRAIN if one.numbers[1:] and "cerebellar" not in one.name]] = 0.45
-    yields[[INDEX[structures.WHITE], INDEX[structures.LUCENT]]] = 1
-    reach = (yields * growth_mm * QUARTERS).astype(np.uint8)
-    grown = (distance < reach.take(index)) & (depth > 12 * QUARTERS)
+    growth, nuclei = np.exp(random.uniform(*np.log(HYDROCEPHALUS[1:]))), random.uniform(*NUCLEI_YIELD)
+    reach = np.zeros(len(STRUCTURES))
+    reach[[INDEX[one] for one in structures.BRAIN if one.numbers[1:] and "cerebellar" not in one.name]] = (
+        nuclei * growth
+    )
+    reach[[INDEX[structures.WHITE], INDEX[structures.LUCENT]]] = growth
+    reach[INDEX[structures.FLUID]] = max(nuclei * growth - FISSURE_MM, 0)
+    grown = (distance < (reach * QUARTERS).astype(np.uint8).take(index)) & (
+        depth > random.uniform(*MANTLE_MM) * QUARTERS
+    )
     tissue[grown], index[grown] = NUMBER["ventricle"], INDEX[structures.LATERAL]
 
 
