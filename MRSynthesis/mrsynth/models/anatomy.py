@@ -12,12 +12,17 @@ from mrsynth.networks.anatomy_layout import ANATOMY, CONTRASTS
 def anatomy_model_for(first: ModelInfo, chosen: str | Path | ModelInfo | None = None) -> ModelInfo | None:
     """The `chosen` anatomy model; or else the bundled one, if `first` is the bundled CT model whose images it knows."""
     if chosen is None:
-        return read_info(BUNDLED_ANATOMY) if first.path.parent == BUNDLED_FOLDER and feeds_anatomy(first) else None
+        return read_info(BUNDLED_ANATOMY) if has_anatomy_model(first) else None
     model = find_model(chosen)
     if model.description.architecture.name != ANATOMY:
         raise MRSynthError(f"{model.name} is no anatomy model. The recipe {ANATOMY} trains one.")
     require_feeds_anatomy(first)
     return model
+
+
+def has_anatomy_model(first: ModelInfo) -> bool:
+    """Whether the bundled anatomy model follows this one. It reads no file."""
+    return first.path.parent == BUNDLED_FOLDER and feeds_anatomy(first)
 
 
 def refuse_as_first(model: ModelInfo) -> None:

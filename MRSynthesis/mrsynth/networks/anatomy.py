@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mrsynth.networks.anatomy_layout import CONTRASTS, INPUTS, OUTPUTS
 from mrsynth.networks.unet import MAX_LEVELS, convolution
 
 CORNERS = 4  # the pixels that one place at half resolution stands for
@@ -18,8 +17,8 @@ class AnatomyNet(nn.Module):
     """A U-Net at half resolution, from `anatomy_layout.INPUTS` to its OUTPUTS.
 
     Args:
-        in_channels: The scans that it takes, which is one CT.
-        out_channels: The contrasts that it gives detail to, which are all of CONTRASTS.
+        in_channels: The number of INPUTS.
+        out_channels: The number of OUTPUTS.
         widths: The filters at each level, from fine to coarse.
     """
 
@@ -28,11 +27,9 @@ class AnatomyNet(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, widths: Sequence[int] = (64, 64, 96, 128)) -> None:
         super().__init__()
-        if (in_channels, out_channels) != (1, len(CONTRASTS)):
-            raise ValueError(f"the anatomy network goes from ct to {'+'.join(CONTRASTS)}, without neighbours")
         if len(widths) > MAX_LEVELS:
             raise ValueError(f"network.widths has {len(widths)} levels, and the limit is {MAX_LEVELS}")
-        self.stem = convolution(len(INPUTS), widths[0], 4, 2)
+        self.stem = convolution(in_channels, widths[0], 4, 2)
         self.first, self.last = (convolution(widths[0], widths[0]) for _ in range(2))
         self.down = nn.ModuleList(
             nn.Sequential(convolution(fine, coarse, stride=2), convolution(coarse, coarse))
@@ -43,7 +40,7 @@ class AnatomyNet(nn.Module):
             nn.Sequential(convolution(width, width), convolution(width, width)) for width in widths[1:]
         )
         self.mix = convolution(2 * widths[0], 2 * widths[0], 1)
-        self.head = nn.Conv2d(2 * widths[0], CORNERS * len(OUTPUTS), 1)
+        self.head = nn.Conv2d(2 * widths[0], CORNERS * out_channels, 1)
         for parameter in self.head.parameters():
             nn.init.zeros_(parameter)  # so it starts as plain interpolation
 
@@ -55,7 +52,7 @@ class AnatomyNet(nn.Module):
 
         `weights` is (sample, corner, output, score).
         """
-        kernels = torch.einsum("bkos,okc->bksc", weights, self.head.weight.view(len(OUTPUTS), CORNERS, -1))
+        kernels = torch.einsum("bkos,okc->bksc", weights, self.head.weight.flatten(1).unflatten(0, (-1, CORNERS)))
         biases = torch.einsum("bkos,ok->bks", weights, cast(Tensor, self.head.bias).view(-1, CORNERS))
         places = self._features(inputs).flatten(2).mT  # as the left factor, its gradient stays channels-last
         sums = torch.baddbmm(biases.flatten(1)[:, None], places, kernels.flatten(1, 2).mT)
