@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import platform
 import re
 import textwrap
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ from MRSynthesisLib.steps import Cancelled
 REQUIREMENTS = {
     "nibabel": ">=5.2",
     "numpy": ">=2.0",
+    "onnx": ">=1.17",
+    "onnxruntime": ">=1.20",
     "pillow": ">=11",
     "pydicom": ">=3.0",
     "safetensors": ">=0.4.3",
@@ -30,28 +33,34 @@ REQUIREMENTS = {
     "torch": ">=2.6",
     "tqdm": ">=4.66",
 }
+WITH_TORCH = ("onnx", "torch")  # only training, a GPU and older model files need these
 # Slicer only installs with these. The PyTorch extension must replace its pip, and torch its setuptools.
 INSTALLERS = {"light-the-torch", "pip", "setuptools", "wheel"}
 CAUSE_LINES = 8
 
 
-def missing_packages() -> list[str]:
+def missing_packages(with_torch: bool = False) -> list[str]:
     """The requirements that are absent or too old. Reads only metadata: nothing is imported."""
     try:
         from slicer.packaging import pip_check
     except ImportError as error:
         raise MRSynthError(_("MRSynthesis needs Slicer 5.12 or later.")) from error
-    return [name for name, versions in REQUIREMENTS.items() if not pip_check(name + versions)]
+    wanted = [name for name in REQUIREMENTS if with_torch or name not in WITH_TORCH]
+    return [name for name in wanted if not pip_check(name + REQUIREMENTS[name])]
 
 
-def install_missing(ask: bool = True) -> None:
+def install_missing(ask: bool = True, with_torch: bool = False) -> None:
     """Install the missing packages, after one question unless `ask` is false."""
-    if not (missing := missing_packages()):
+    if not (missing := missing_packages(with_torch)):
         return
+    if "torch" in missing and (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        raise MRSynthError(_("This needs a PyTorch that Slicer for macOS cannot run. Use the mrsynth command instead."))
     installed = _installed_versions()
     _refuse_replacing(missing, installed)
     torch_installer = _torch_installer() if "torch" in missing else None
     question = _("MRSynthesis needs these Python packages: {packages}.\n\nDownload and install them now?")
+    if torch_installer:
+        question += " " + _("PyTorch (torch) takes up to 3 GB. Training, a GPU and older model files need it.")
     if ask and not slicer.util.confirmOkCancelDisplay(
         question.format(packages=", ".join(missing)), textFormat=qt.Qt.PlainText
     ):
@@ -64,7 +73,7 @@ def install_missing(ask: bool = True) -> None:
         # `installTorch` takes no options for pip, which reads them from the environment too. It splits them at spaces.
         all_constraints = f"{os.environ.get('PIP_CONSTRAINT', '')} {constraints.as_uri()}".strip()
         try:
-            with _environment(PIP_CONSTRAINT=all_constraints, PIP_LOG=str(log)):
+            with _environment(PIP_CONSTRAINT=all_constraints, PIP_LOG=str(log), PIP_PREFER_BINARY="1"):
                 if torch_installer:
                     torch_installer.installTorch(False, None, REQUIREMENTS["torch"])
                 if others := [name + REQUIREMENTS[name] for name in missing if name != "torch"]:

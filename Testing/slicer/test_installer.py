@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import platform
 import subprocess
 import sys
 import tomllib
@@ -10,7 +11,7 @@ import zipfile
 import pytest
 
 from mrsynth.core.errors import MRSynthError
-from MRSynthesisLib.installer import REQUIREMENTS
+from MRSynthesisLib.installer import REQUIREMENTS, install_missing
 from Testing.host import loading
 from Testing.host.extension import ROOT
 from Testing.host.user import synthesize
@@ -37,13 +38,23 @@ def test_requirements_are_the_engines():
     assert sorted(map("".join, REQUIREMENTS.items())) == sorted(project["dependencies"])
 
 
-def test_one_question_installs_everything(host, model, versions):
-    for name in ("torch", "safetensors", "scikit-image"):
+def test_the_first_click_installs_only_the_small_packages(host, model, versions, monkeypatch):
+    for name in ("torch", "onnx", "onnxruntime", "safetensors"):
         del versions[name]
+    monkeypatch.setitem(sys.modules, "PyTorchUtils", None)
     panel = host.open_panel("MRSynthesis").panel
-    assert "safetensors, scikit-image, torch" in panel.problem.text and not host.dialogs.shown
+    assert ": onnxruntime, safetensors." in panel.problem.text and not host.dialogs.shown
     host.dialogs.answers.append(True)
     assert synthesize(panel, loading.add_phantom())
+    assert len(host.dialogs.shown) == 1 and "torch" not in host.dialogs.shown[0].lower()
+    assert [one[:2] for one in host.installers.installed] == [("pip", ["onnxruntime>=1.20", "safetensors>=0.4.3"])]
+
+
+def test_one_question_installs_torch_too(host, versions):
+    for name in ("torch", "safetensors", "scikit-image"):
+        del versions[name]
+    host.dialogs.answers.append(True)
+    install_missing(with_torch=True)
     assert len(host.dialogs.shown) == 1 and "safetensors, scikit-image, torch" in host.dialogs.shown[0]
     (torch, wanted, torch_pins), (pip, others, pins) = host.installers.installed
     assert (torch, wanted) == ("PyTorch", ["torch" + REQUIREMENTS["torch"]])
@@ -62,7 +73,7 @@ def write_wheel(folder, name, version, *requirements):
         wheel.writestr(f"{info}/RECORD", "")
 
 
-def test_real_pip_may_replace_installers_and_its_refusal_is_shown(host, logic, versions, monkeypatch, tmp_path):
+def test_real_pip_may_replace_installers_and_its_refusal_is_shown(host, versions, monkeypatch, tmp_path):
     """Like light-the-torch and torch, the helper needs an older pip and setuptools. The other would change numpy."""
     for name in ("pip", "setuptools", "numpy"):
         write_wheel(tmp_path, name, "1.0")
@@ -77,7 +88,7 @@ def test_real_pip_may_replace_installers_and_its_refusal_is_shown(host, logic, v
     monkeypatch.setattr(host.installers, "after", run_pip)
     del versions["torch"], versions["tqdm"]
     with pytest.raises(MRSynthError, match=r"(?s)greedy 1.0 depends on numpy<2.*\(constraint\) numpy==") as refusal:
-        logic.install_packages(ask=False)
+        install_missing(ask=False, with_torch=True)
     assert "connection" not in str(refusal.value)
 
 
@@ -105,11 +116,21 @@ def test_an_old_package_is_not_replaced(host, logic, versions):
     assert not host.installers.installed
 
 
-def test_the_pytorch_extension_is_asked_for(logic, versions, monkeypatch):
+def test_the_pytorch_extension_is_asked_for(versions, monkeypatch):
     del versions["torch"]
     monkeypatch.setitem(sys.modules, "PyTorchUtils", None)
     with pytest.raises(MRSynthError, match="Install the PyTorch extension"):
-        logic.install_packages()
+        install_missing(with_torch=True)
+
+
+def test_slicer_for_macos_is_not_given_a_torch_that_cannot_work(host, versions, monkeypatch):
+    versions["torch"] = "2.2.2"
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    install_missing()
+    with pytest.raises(MRSynthError, match="Slicer for macOS"):
+        install_missing(with_torch=True)
+    assert not host.installers.installed
 
 
 def test_an_older_slicer_is_told_so(host, monkeypatch):

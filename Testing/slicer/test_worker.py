@@ -131,13 +131,13 @@ def test_a_worker_that_cannot_start(logic, model, monkeypatch, tmp_path):
         logic.synthesize(loading.add_phantom(), model).wait()
 
 
-def test_a_broken_torch_is_named(panel, logic, monkeypatch, tmp_path):
+def test_a_broken_onnxruntime_is_named(panel, logic, monkeypatch, tmp_path):
     logic.runner.shut_down()
-    (tmp_path / "torch.py").write_text("print('noise'); raise OSError('[WinError 1114] c10.dll failed to load')")
+    (tmp_path / "onnxruntime.py").write_text("print('noise'); raise OSError('[WinError 1114] c10.dll failed to load')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(MRSynthError):
         synthesize(panel, loading.add_phantom())
-    assert "package torch cannot be loaded ([WinError 1114] c10.dll" in panel.synthesis.activity.message.text
+    assert "package onnxruntime cannot be loaded ([WinError 1114] c10.dll" in panel.synthesis.activity.message.text
     assert not logic.runner.worker.running
 
 

@@ -14,7 +14,17 @@ MAX_HEADER_BYTES = 8 * 2**20
 
 
 def read_fields(path: Path) -> dict[str, Any]:
-    """The JSON of the model file at `path`, as it was stored.
+    """The JSON of the model file at `path`, as it was stored."""
+    return _read_header(path)[0]
+
+
+def has_graph(path: Path) -> bool:
+    """Whether the model file at `path` runs without torch. Those of release 0.3.0 and before do not."""
+    return GRAPH in _read_header(path)[1]
+
+
+def _read_header(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Our fields, and the tensors' entries by name.
 
     A safetensors file starts with eight bytes that give the length of its header, which is JSON too.
     """
@@ -31,7 +41,7 @@ def read_fields(path: Path) -> dict[str, Any]:
             raise MRSynthError(f"{path} is damaged: its length is not what its header says. Copy it again.")
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise not_a_model(path) from error
-    return fields
+    return fields, header
 
 
 def not_a_model(path: Path) -> MRSynthError:
