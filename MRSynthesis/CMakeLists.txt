@@ -195,11 +195,15 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/synthesis/__init__.py
   mrsynth/synthesis/anatomy.py
   mrsynth/synthesis/batch.py
+  mrsynth/synthesis/batch_table.py
+  mrsynth/synthesis/contact_sheet.py
   mrsynth/synthesis/cubes.py
   mrsynth/synthesis/demo.py
   mrsynth/synthesis/destinations.py
   mrsynth/synthesis/inference.py
+  mrsynth/synthesis/inputs.py
   mrsynth/synthesis/labels.py
+  mrsynth/synthesis/outcome.py
   mrsynth/synthesis/request.py
   mrsynth/synthesis/result.py
   mrsynth/synthesis/segment.py
@@ -208,7 +212,6 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/synthesis/synthesize.py
   mrsynth/synthesis/synthesizer.py
   mrsynth/synthesis/torch_network.py
-  mrsynth/synthesis/volume_table.py
   mrsynth/testing/__init__.py
   mrsynth/testing/phantom.py
   mrsynth/training/__init__.py

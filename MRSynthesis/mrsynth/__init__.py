@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from mrsynth.models.editing import share_model as share_model
     from mrsynth.registration.register import RegisteredTransform as RegisteredTransform
     from mrsynth.registration.register import register as register
-    from mrsynth.synthesis.batch import Outcome as Outcome
     from mrsynth.synthesis.demo import demo as demo
+    from mrsynth.synthesis.outcome import Outcome as Outcome
+    from mrsynth.synthesis.outcome import Outcomes as Outcomes
     from mrsynth.synthesis.result import Segmentation as Segmentation
     from mrsynth.synthesis.result import Syntheses as Syntheses
     from mrsynth.synthesis.result import Synthesis as Synthesis
@@ -55,7 +56,8 @@ _HOMES = {
     "Pairing": "datasets.pairing",
     "RegisteredTransform": "registration.register",
     "register": "registration.register",
-    "Outcome": "synthesis.batch",
+    "Outcome": "synthesis.outcome",
+    "Outcomes": "synthesis.outcome",
     "demo": "synthesis.demo",
     "segment": "synthesis.segment",
     "Segmentation": "synthesis.result",

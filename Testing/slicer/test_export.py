@@ -149,6 +149,6 @@ def test_a_batch_in_one_call(logic, model, tmp_path, monkeypatch):
     (tmp_path / inputs[1]).write_bytes(b"NRRD")
     first, bad, last = logic.synthesize_files(inputs, "results", model=model).wait()
     assert bad["output"] is None and str(tmp_path / inputs[1]) in bad["error"]
-    assert first["output"] != last["output"] and len(list(tmp_path.glob("results/**/*.*"))) == 2
+    assert first["output"] != last["output"] and len(list(tmp_path.glob("results/*.nrrd"))) == 2
     again = logic.synthesize_files(inputs, "results", model=model).wait()
     assert [case["skipped"] for case in again] == [True, False, True]

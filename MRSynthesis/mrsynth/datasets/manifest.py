@@ -17,7 +17,7 @@ from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.names import without_prefix
 from mrsynth.datasets.pairing import PAIRED, SKIPPED, UNPAIRED, UNUSED, Pairing
 from mrsynth.datasets.scans import SPLIT_NAMES, Scan
-from mrsynth.datasets.sheet import MANGLED, Row, Verbatim, read_dates, read_rows, sheet_text
+from mrsynth.datasets.sheet import MANGLED, Row, Verbatim, path_in, read_dates, read_rows, sheet_text
 from mrsynth.datasets.walk import files_below
 from mrsynth.outputs.atomic import write_text
 from mrsynth.volumes.contrast_names import MASK
@@ -118,7 +118,7 @@ def _scans_of_row(row: Row, line: int, folder: Path, contrasts: Contrasts) -> It
     _check(row)
     skip = row.get("reason", "the manifest says so") if _is_skipped(row) else ""
     for contrast, cell in places:
-        path = _path_in(folder, cell)
+        path = path_in(folder, cell)
         if not skip and not os.path.exists(path):  # noqa: PTH110
             raise MRSynthError(f"{path} does not exist. Correct the path, or set the row's status to {SKIPPED}.")
         yield Scan(
@@ -133,14 +133,6 @@ def _scans_of_row(row: Row, line: int, folder: Path, contrasts: Contrasts) -> It
             skip=skip,
             confirmed=ANSWERS[row.get("confirmed", "").lower()],
         )
-
-
-def _path_in(folder: Path, cell: str) -> Path:
-    """Unless a file has just that name, a backslash is Windows' separator, and an accent may be encoded either way."""
-    plain = cell.replace("\\", "/")
-    spellings = (cell, plain, normalize("NFC", plain), normalize("NFD", plain))
-    paths = (folder / os.path.expanduser(text) for text in spellings)  # noqa: PTH111
-    return next(filter(os.path.lexists, paths), folder / plain)
 
 
 def _check(row: Row) -> None:

@@ -3,10 +3,12 @@
 import csv
 import datetime
 import io
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from mrsynth.core.errors import MRSynthError
@@ -37,30 +39,39 @@ def sheet_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return csv_text(header, rows, _needs_apostrophe)
 
 
-def read_rows(path: Path, column_of: Callable[[str], str], key: str) -> dict[int, Row]:
+def read_rows(path: Path, column_of: Callable[[str], str], key: str, lone: bool = False) -> dict[int, Row]:
     """The filled cells of each row below the header, by line number.
 
     Args:
         path: A CSV file in UTF-8.
         column_of: Turns a heading into a column's name, or into "" if the column is of no interest.
         key: The header is the first row with this column.
+        lone: It may be the only column.
     """
     text = _text(path)
-    for delimiter in DELIMITERS:
+    for least, delimiter in product((2, 1) if lone else (2,), DELIMITERS):
         records = _records(text, delimiter)
         with suppress(csv.Error):  # under the wrong delimiter, quotes need not match
             for line, header in records:
                 columns = [column_of(heading) for heading in header]
-                if key in columns and len(columns) > 1:
+                if key in columns and len(columns) >= least:
                     return _filled(path, columns, _below(path, line, header, records, delimiter))
-    raise MRSynthError(f"{path} is no manifest: it has no '{key}' column. Save it as CSV, with a header row.")
+    raise MRSynthError(f"{path} has no '{key}' column. Save it as CSV, with a header row.")
+
+
+def path_in(folder: Path, cell: str) -> Path:
+    """Unless a file has just that name, a backslash is Windows' separator, and an accent may be encoded either way."""
+    plain = cell.replace("\\", "/")
+    spellings = (cell, plain, unicodedata.normalize("NFC", plain), unicodedata.normalize("NFD", plain))
+    paths = (folder / os.path.expanduser(text) for text in spellings)  # noqa: PTH111
+    return next(filter(os.path.lexists, paths), folder / plain)
 
 
 def _text(path: Path) -> str:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
-        raise MRSynthError(f"{path} is larger than the limit for a manifest, {MAX_BYTES // 2**20} MiB.")
+        raise MRSynthError(f"{path} is larger than the limit for a table, {MAX_BYTES // 2**20} MiB.")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -90,7 +101,7 @@ def _below(
     for line, cells in rows:
         spanning = [cell for cell in cells if re.search("[\r\n]", cell.strip()) and not cell.startswith("'")]
         swallowed = sum(cell.count(delimiter) for cell in spanning)
-        if swallowed >= len(header) - 1 or (swallowed and len(cells) < len(header)):
+        if (spanning and swallowed >= len(header) - 1) or (swallowed and len(cells) < len(header)):
             problem = problem or f"on line {line}"
     if problem:
         raise MRSynthError(f'{path} has a quote (") {problem} that is not closed in its cell. Close it or delete it.')

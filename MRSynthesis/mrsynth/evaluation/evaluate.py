@@ -23,7 +23,7 @@ from mrsynth.outputs.atomic import write_text
 from mrsynth.registration.register import read_transform
 from mrsynth.registration.resampling import same_grid
 from mrsynth.reporting.tables import write_csv
-from mrsynth.synthesis.batch import Outcome
+from mrsynth.synthesis.outcome import Outcome
 from mrsynth.synthesis.result import Syntheses, Synthesis
 from mrsynth.volumes.files import Source, as_mask, check_format, check_scans, read_scan, write_volume
 from mrsynth.volumes.provenance import UNKNOWN, mark_synthetic, provenance_of

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import SimpleITK as sitk
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
 from mrsynth.outputs import Kind, is_free
+from mrsynth.synthesis.inputs import Input
 from mrsynth.synthesis.sources import Sources
 from mrsynth.volumes import files
 from mrsynth.volumes.formats import ARCHIVE, WRITABLE, is_volume_file, volume_stem, volume_suffix
@@ -46,11 +49,13 @@ class Destination:
 
         return SERIES
 
-    def finished(self, fingerprint: str, identity: str, slices: int) -> Provenance | None:
-        """The mark of a whole result that is already here, from this input and model."""
+    def finished(self, fingerprint: str, identity: str, slices: int) -> sitk.Image | None:
+        """The whole result that is already here, from this input and model."""
         mark = self.mark()
         if mark and (mark.fingerprint, mark.identity) == (fingerprint, identity):
-            return mark if self._depth() == slices else None
+            with suppress(MRSynthError):
+                image = self._read()
+                return image if image.GetDepth() == slices else None
         return None
 
     def write(self, image: sitk.Image, draft: Path, sources: Sources) -> None:
@@ -68,23 +73,19 @@ class Destination:
         is_same = mark and mark.kind == self.shows and (mark.contrast == self.target or mark.kind == OutputKind.LABELS)
         return mark if is_same else None
 
-    def _depth(self) -> int:
-        """How many slices can be read here."""
-        try:
-            if not self.dicom:
-                return int(files.read_volume(self.path).GetDepth())
-            from mrsynth.volumes.dicom.reading import read_dicom
+    def _read(self) -> sitk.Image:
+        if not self.dicom:
+            return files.as_mask(self.path)  # a label map may be empty
+        from mrsynth.volumes.dicom.reading import read_dicom
 
-            return int(read_dicom(_exported_slices(self.path)).GetDepth())
-        except MRSynthError:
-            return 0
+        return read_dicom(_exported_slices(self.path))
 
 
 def plan(
-    sources: Sequence[Path], targets: Sequence[Contrast], output: Path, shows: OutputKind, dicom: bool
+    inputs: Sequence[Input], targets: Sequence[Contrast], output: Path, shows: OutputKind, dicom: bool
 ) -> list[list[Destination]]:
-    """For each source, one destination for each target. In a folder, results are named `<input>_synthetic-<target>`."""
-    single = len(sources) == len(targets) == 1
+    """For each input, one destination for each target. In a folder, results are named `<input>_synthetic-<target>`."""
+    single = len(inputs) == len(targets) == 1
     if is_volume_file(output):
         if dicom or not single:
             raise MRSynthError(
@@ -97,17 +98,31 @@ def plan(
     in_place = Destination(output, targets[0], shows, dicom)
     if single and dicom and (is_free(output) or in_place.mark()):
         return [[in_place]]
-    if shows is OutputKind.LABELS:
-        names = (
-            f"{name}_model-labels{_suffix_for(source)}"
-            for name, source in zip(distinct_names(sources), sources, strict=True)
-        )
-        return [[Destination(output / name, targets[0], shows)] for name in names]
-    label = "" if shows is OutputKind.IMAGE else "-" + shows.replace(" ", "-")
-    endings = [label if dicom else label + _suffix_for(source) for source in sources]
     return [
-        [Destination(output / f"{name}_synthetic-{target}{ending}", target, shows, dicom) for target in targets]
-        for name, ending in zip(distinct_names(sources), endings, strict=True)
+        [
+            Destination(output / _file_name(name, target, shows, dicom, one.path), target, shows, dicom)
+            for target in targets
+        ]
+        for name, one in zip(_input_names(inputs), inputs, strict=True)
+    ]
+
+
+def _file_name(name: str, target: Contrast, shows: OutputKind, dicom: bool, source: Path) -> str:
+    detail = "" if shows is OutputKind.IMAGE else "-" + shows.replace(" ", "-")
+    content = "model-labels" if shows is OutputKind.LABELS else f"synthetic-{target}{detail}"
+    suffix = volume_suffix(source)
+    ending = "" if dicom else suffix if suffix in WRITABLE else WRITTEN_AS.get(suffix, ".nii.gz")
+    return f"{name}_{content}{ending}"
+
+
+def _input_names(inputs: Sequence[Input]) -> list[str]:
+    """Where several series are taken from one path, the name says which."""
+    counts = Counter(_absolute(one.path) for one in inputs)
+    paths = list(counts)
+    names = dict(zip(paths, distinct_names(paths), strict=True))
+    return [
+        names[path] + ("_series-" + re.sub(r"[^\w.]", "-", one.series) if one.series and counts[path] > 1 else "")
+        for one, path in ((one, _absolute(one.path)) for one in inputs)
     ]
 
 
@@ -145,11 +160,6 @@ def _place_digest(path: Path) -> str:
 def _absolute(path: Path) -> Path:
     """Links are not followed: their names are the ones that the user knows."""
     return Path(os.path.normpath(path.absolute()))
-
-
-def _suffix_for(source: Path) -> str:
-    suffix = volume_suffix(source)
-    return suffix if suffix in WRITABLE else WRITTEN_AS.get(suffix, ".nii.gz")
 
 
 def _exported_slices(folder: Path) -> list[Path]:

@@ -1,11 +1,12 @@
-"""What `synthesize` was asked for, checked before any scan is read."""
+"""What `synthesize` or `segment` was asked for, checked before any scan is read."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import numpy as np
 import SimpleITK as sitk
@@ -15,18 +16,19 @@ from mrsynth.core.contrasts import Contrast, parse_contrast, parse_contrasts
 from mrsynth.core.errors import MRSynthError, WrongType
 from mrsynth.core.progress import Progress
 from mrsynth.models.anatomy import anatomy_model_for, no_labels
+from mrsynth.models.catalogue import find_model
 from mrsynth.models.description import ModelInfo
-from mrsynth.outputs import as_path
 from mrsynth.synthesis.cubes import CubeGrid, checked_spacing
+from mrsynth.synthesis.inputs import Input, as_scan
 from mrsynth.synthesis.result import Syntheses
 from mrsynth.synthesis.sources import Alignment, GivenScan, Sources, read_sources
 from mrsynth.volumes.axial import AxialView
-from mrsynth.volumes.files import LoadedScan, read_scan
-from mrsynth.volumes.formats import header_of
 from mrsynth.volumes.provenance import OutputKind
 
 if TYPE_CHECKING:
     from mrsynth.synthesis.synthesizer import Synthesizer
+
+Model: TypeAlias = "str | os.PathLike[str] | ModelInfo | Synthesizer"
 
 ALL_TARGETS = "all"
 REGISTRATIONS = get_args(Alignment)
@@ -38,16 +40,15 @@ class Request:
 
     model: ModelInfo
     targets: tuple[Contrast, ...]
-    series: str | None
-    further: list[GivenScan]
-    registration: Alignment
+    loaded: "Synthesizer | None"
     device: str
-    uncertainty: bool
     allow: tuple[str, ...]
-    loaded: "Synthesizer | None" = None
-    spacing: float | None = None
-    labels: bool = False
-    anatomy_model: str | Path | None = None
+    spacing: float | None
+    labels: bool
+    anatomy_model: str | Path | None
+    uncertainty: bool = False
+    further: Sequence[GivenScan] = ()
+    registration: Alignment = "rigid"
 
     def __post_init__(self) -> None:
         if self.registration not in REGISTRATIONS:
@@ -77,8 +78,9 @@ class Request:
         """How many slices the results of this `image` have."""
         return CubeGrid.over(AxialView.of(image), self.spacing).shape[0] if self.spacing else image.GetDepth()
 
-    def read(self, scan: Path | LoadedScan) -> Sources:
-        return read_sources(GivenScan(scan, self.model.description.source, self.series), self.further, self.allow)
+    def read(self, given: Input) -> Sources:
+        first = GivenScan(given.scan, self.model.description.source, given.series)
+        return read_sources(first, list(self.further), self.allow)
 
     def calibrate(self, sources: Sources) -> list[Calibration]:
         """Each scan, in the model's order. This needs no torch, so it is done while torch loads."""
@@ -109,6 +111,23 @@ class Request:
             notices=sources.warnings,
         )
 
+    def in_memory(self, given: Input, progress: Progress) -> Syntheses:
+        with ThreadPoolExecutor(1) as reader:
+            sources = reader.submit(self.read, given)
+            scans = reader.submit(lambda: self.calibrate(sources.result()))
+            return self.run(self.load_model(), sources.result(), scans.result(), progress)
+
+
+def found_model(model: Model) -> tuple[ModelInfo, "Synthesizer | None"]:
+    """What the argument `model` stands for, and the same if it is loaded already."""
+    if isinstance(model, str | ModelInfo):
+        return find_model(model), None
+    if isinstance(model, os.PathLike):
+        return find_model(Path(model)), None
+    if not hasattr(model, "all_targets"):  # importing its class would load torch before the first scan is read
+        raise WrongType("model", model, "a name, a path or a Synthesizer")
+    return model.model, model
+
 
 def chosen_targets(model: ModelInfo, target: str | None) -> tuple[Contrast, ...]:
     """`target` is None for the one that the model's name stands for, "all", or names such as "t1+flair"."""
@@ -132,15 +151,3 @@ def further_scans(model: ModelInfo, scans: Mapping[str, object], series: Mapping
     if strays := numbers.keys() - given.keys():
         raise MRSynthError(f"A series was chosen for {min(strays)}, but no such scan was given.")
     return [GivenScan(given[name], name, numbers.get(name)) for name in model.description.source_contrasts[1:]]
-
-
-def is_list(inputs: object) -> bool:
-    """Whether `inputs` holds several scans. An image and an array can be iterated too."""
-    return isinstance(inputs, Iterable) and not (
-        isinstance(inputs, str | bytes | sitk.Image) or hasattr(inputs, "ndim")
-    )
-
-
-def as_scan(value: object, name: str) -> Path | LoadedScan:
-    """The argument `name` as a path that is yet to be read, or as a checked image."""
-    return header_of(as_path(value, name)) if isinstance(value, str | os.PathLike) else read_scan(value, name=name)

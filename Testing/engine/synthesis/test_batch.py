@@ -19,12 +19,16 @@ from Testing.support.models import identity_model
 from Testing.support.synthesis_cases import command, contents, head, save, save_series, skipped
 
 
+def results_in(folder):
+    return {path: path.read_bytes() for path in sorted(folder.glob("*.nii.gz"))}
+
+
 def test_a_corrupt_case_is_named_and_the_rest_go_on(tmp_path, cohort, model, capsys):
     cohort[1].write_bytes(cohort[1].read_bytes()[:2000])
     assert command(*cohort, "-o", tmp_path / "out", "--model", model) == 1
     printed = capsys.readouterr()
     results = [tmp_path / "out" / f"{name}_ct_synthetic-t2.nii.gz" for name in "ac"]
-    assert sorted((tmp_path / "out").iterdir()) == results == list(map(Path, printed.out.splitlines()))
+    assert list(results_in(tmp_path / "out")) == results == list(map(Path, printed.out.splitlines()))
     assert f"{cohort[1]} is cut short" in printed.err
     assert "2 written, 0 already done, 1 failed." in printed.err
 
@@ -43,19 +47,19 @@ def test_a_second_run_skips_what_is_really_done_and_replaces_nothing(tmp_path, c
     first = run()
     assert skipped(first) == [False] * 3
     assert skipped(run()) == [True] * 3
-    before = contents(tmp_path / "out")
+    before = results_in(tmp_path / "out")
     assert skipped(run(uncertainty=tmp_path / "out")) == [False] * 3
-    assert before.items() < contents(tmp_path / "out").items()
+    assert before.items() < results_in(tmp_path / "out").items()
     save(cohort[0], head(7))
     first[2].output.write_bytes(first[2].output.read_bytes()[:-50])
-    before = contents(tmp_path / "out")
+    before = results_in(tmp_path / "out")
     assert [(one.skipped, one.hint and one.hint.option) for one in run()] == [
         (False, "overwrite"),
         (True, None),
         (False, "overwrite"),
     ]
     assert all(one.error for one in run(model=identity_model(tmp_path / "same.safetensors", pixel_mm=2.0)))
-    assert contents(tmp_path / "out") == before
+    assert results_in(tmp_path / "out") == before
     assert skipped(run(overwrite=True)) == [False] * 3
 
 
@@ -102,7 +106,7 @@ def test_the_model_loads_once_and_the_next_case_is_read_meanwhile(tmp_path, coho
 
 def test_wildcards_work_without_a_shell(tmp_path, cohort, model):
     assert command(tmp_path / "in put" / "*" / "ct.nii.gz", cohort[0], "-o", tmp_path / "out", "--model", model) == 0
-    assert len(list((tmp_path / "out").iterdir())) == 3
+    assert len(results_in(tmp_path / "out")) == 3
 
 
 def test_dicom_out_is_written_skipped_and_never_passed_off_as_done(tmp_path, model):
@@ -138,7 +142,7 @@ def test_dicom_out_is_written_skipped_and_never_passed_off_as_done(tmp_path, mod
 def test_dicom_batches_get_a_folder_each(tmp_path, cohort, model):
     save_series(tmp_path / "scan", PatientID="P1")
     assert command(tmp_path / "scan", cohort[0], "-o", tmp_path / "out", "--dicom", "--model", model) == 0
-    found = {path.parent.name: pydicom.dcmread(path).PatientID for path in (tmp_path / "out").glob("*/*")}
+    found = {path.parent.name: pydicom.dcmread(path).PatientID for path in (tmp_path / "out").glob("*/*.dcm")}
     assert found == {"scan_synthetic-t2": "P1", "ct_synthetic-t2": ""}
 
 

@@ -175,8 +175,10 @@ def test_a_further_source_must_be_another_scan_of_the_same_patient(tmp_path, cap
     series("stranger", "t2", PatientID="OTHER-7")
     same_folder = (f"--with=t2={tmp_path / 'cd'}", "--registration=none")
     assert "t2" in refusal()
-    assert "names t2 twice" in refusal("--with=t2=a", "--with=T2=b")
-    assert "lacks its contrast" in refusal("--with=t2.nii")
+    assert "same name twice: t2" in refusal("--with=t2=a", "--with=T2=b")
+    with pytest.raises(SystemExit):
+        refusal("--with=t2.nii")
+    assert "is not NAME=VALUE" in capsys.readouterr().err
     assert "different patients" in refusal(f"--with=t2={tmp_path / 'stranger'}")
     assert "--with-series t2=" in refusal(*same_folder)
     assert "the same scan" in refusal(*same_folder, "--with-series=t2=2")

@@ -1,0 +1,132 @@
+"""A small picture of each input's results, and pages of them to check a batch by eye."""
+
+import io
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import numpy as np
+import SimpleITK as sitk
+from PIL import Image
+
+from mrsynth.core.contrasts import Contrast
+from mrsynth.core.structures import STRUCTURES
+from mrsynth.reporting import html
+from mrsynth.reporting.pictures import SOFT_TISSUE_WINDOW_HU, display_window, grey, side_by_side, stacked
+from mrsynth.volumes.provenance import UNKNOWN, provenance_of
+
+PIXELS, PIXEL_MM = 176, 1.25  # one scale for every head, so that a wrong voxel size shows
+SAMPLES = 48  # along each axis, to find the head
+CRANIUM_MM = 120  # below the top of the head. The middle of that part lies at about the lateral ventricles
+OFF_MIDLINE_MM = 12  # a sagittal slice there shows a ventricle and a thalamus, and not the profile of the face
+LABEL_OPACITY = 0.4
+HELP = (
+    "Each case is numbered as in the table. Beside its source are an axial, a coronal and a sagittal slice of what the "
+    "model made. The patient's left is on the right, and the sagittal slice looks left."
+)
+
+_COLOURS = np.zeros((256, 3))
+for _structure in STRUCTURES:
+    _COLOURS[list(_structure.numbers)] = _structure.colour
+
+
+@dataclass(frozen=True)
+class Card:
+    """One case on a page. The `picture` is a JPEG file, or empty if there is no result."""
+
+    case: int
+    status: str
+    codes: Sequence[str]
+    facts: Sequence[str]
+    picture: bytes
+
+
+def case_picture(source: sitk.Image, contrast: Contrast, image: sitk.Image | None, labels: sitk.Image | None) -> bytes:
+    """A JPEG file with a row for the synthetic `image`, and one for the `labels` over the `source`."""
+    result = labels if image is None else image
+    assert result is not None
+    planes = _planes(source, result)
+    scan = _windowed(source, planes, display_window(sitk.GetArrayViewFromImage(source), contrast.is_ct))
+    rows = []
+    if image is not None:
+        mark, voxels = provenance_of(image) or UNKNOWN, sitk.GetArrayViewFromImage(image)
+        window = SOFT_TISSUE_WINDOW_HU if mark.unit else display_window(voxels, False)
+        rows.append((f"SYNTHETIC {mark.label}", _windowed(image, planes, window)))
+    if labels is not None:
+        numbers = _slices(labels, planes, sitk.sitkNearestNeighbor, 0).astype(np.uint8)
+        tinted = scan + LABEL_OPACITY * (numbers > 0)[..., None] * (_COLOURS[numbers] - scan)
+        rows.append(("SYNTHETIC labels", tinted.astype(np.uint8)))
+    strips = [
+        side_by_side([(contrast.label, beside), *((caption, pixels) for pixels in slices)])
+        for beside, (caption, slices) in zip(scan, rows, strict=False)
+    ]
+    picture: Image.Image = stacked(strips)
+    picture.save(file := io.BytesIO(), "JPEG", quality=80)
+    return file.getvalue()
+
+
+def sheet_page(cards: Sequence[Card], next_page: str | None) -> str:
+    """A page of these `cards`, after a list of those that need a second look. It links to the file `next_page`."""
+    flagged = defaultdict(list)
+    for card in cards:
+        for reason in ([] if card.status == "done" else [card.status]) + list(card.codes):
+            flagged[reason].append(str(card.case))
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(card.status for card in cards).items())
+    return html.page(
+        "Contact sheet of synthetic results",
+        [],
+        html.paragraph(f"Cases on this page: {counts}. {HELP}"),
+        html.table(([], [[reason, ", ".join(cases)] for reason, cases in flagged.items()])),
+        html.heading("Cases"),
+        "".join(_figure(card) for card in cards if card.picture),
+        html.link("Next page", quote(next_page, errors="surrogateescape")) if next_page else "",
+    )
+
+
+def _figure(card: Card) -> str:
+    notes = " ".join(([] if card.status == "done" else [card.status]) + list(card.codes))
+    content = html.picture(card.picture, f"Case {card.case}") + (html.paragraph(notes, "warning") if notes else "")
+    return html.figure(" · ".join([f"Case {card.case}", *card.facts]), content)
+
+
+Plane = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""A picture's centre, and the directions to its right and downwards, in LPS mm."""
+
+
+def _planes(source: sitk.Image, result: sitk.Image) -> list[Plane]:
+    """Through the middle of the cranium in the `result`. The axial one is parallel to the `source`'s slices."""
+    normals = np.linalg.inv(np.reshape(source.GetDirection(), (3, 3)))
+    up = normals[np.abs(normals[:, 2]).argmax()]
+    up = _unit(up * np.sign(up[2]))
+    left = _unit(np.array([1.0, 0, 0]) - up[0] * up)
+    back = np.cross(up, left)
+    steps = 1 + np.array(result.GetSize()) // SAMPLES
+    sampled = sitk.GetArrayViewFromImage(result).T[:: steps[0], :: steps[1], :: steps[2]]
+    is_tissue = sampled > (sampled.mean() if sampled.dtype.kind == "f" else 0)
+    indices = np.argwhere(is_tissue if is_tissue.any() else ~is_tissue) * steps
+    points = result.GetOrigin() + (indices * result.GetSpacing()) @ np.reshape(result.GetDirection(), (3, 3)).T
+    heights = points @ up
+    centre = points[heights >= heights.max() - CRANIUM_MM].mean(axis=0)
+    return [(centre, left, back), (centre, left, -up), (centre + OFF_MIDLINE_MM * left, back, -up)]
+
+
+def _unit(vector: np.ndarray) -> np.ndarray:
+    return vector / np.linalg.norm(vector)
+
+
+def _slices(image: sitk.Image, planes: list[Plane], interpolator: int, outside: float) -> np.ndarray:
+    """(plane, row, column). Only the pictures' pixels are sampled, so a huge volume takes no longer."""
+    slices = []
+    for centre, right, down in planes:
+        corner = (centre - (right + down) * PIXEL_MM * (PIXELS - 1) / 2).tolist()
+        axes = np.column_stack([right, down, np.cross(right, down)]).ravel().tolist()
+        size, mm = [PIXELS, PIXELS, 1], [PIXEL_MM] * 3
+        plane = sitk.Resample(image, size, sitk.Transform(), interpolator, corner, mm, axes, outside, sitk.sitkFloat32)
+        slices.append(sitk.GetArrayFromImage(plane)[0])
+    return np.stack(slices)
+
+
+def _windowed(image: sitk.Image, planes: list[Plane], window: tuple[float, float]) -> np.ndarray:
+    """(plane, row, column, RGB), as uint8."""
+    return grey(_slices(image, planes, sitk.sitkLinear, window[0]), *window)[..., None].repeat(3, axis=-1)
