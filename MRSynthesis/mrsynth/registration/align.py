@@ -23,7 +23,7 @@ from mrsynth.registration.pyramid import ImagePyramid, calibrated
 Kind = Literal["rigid", "affine"]
 KINDS = get_args(Kind)
 MIN_OVERLAP = 0.25  # of the smaller head
-MAX_STRETCH = 1.3
+MAX_STRETCH = 1.5  # the MNI template is up to 1.3 times as high as an ordinary adult's brain
 # The mirror test's score for one head. A CT shows little in the brain, so against an MR all its scores are lower.
 LEAST_SCORE, LEAST_CT_TO_MR_SCORE = 0.8, 0.4
 BEYOND_STRANGERS = 2.0  # an edge agreement that no two people's brains reach

@@ -8,11 +8,12 @@ from mrsynth.registration.anatomy import edge_agreement
 from mrsynth.registration.grids import Grid, shift
 from mrsynth.registration.mutual_information import MutualInformation, pose_distance_mm
 from mrsynth.registration.pyramid import ImagePyramid
-from mrsynth.registration.search import search
+from mrsynth.registration.search import best_poses, search
 
 MAX_ROUNDS, SETTLED_MM = 4, 0.1
 MIN_SOFT_MM3 = 100_000
 MAX_CORRECTION_MM = 10.0
+SAME_SIZE = 0.08  # a rigid search finds a head that is this much larger or smaller
 
 # Edge agreement, in multiples of chance. What is not a head stays under 1.2. A skull upside down can reach 1.75
 # against an MR, so there the brain must agree as well: it gives 1.17 or more when aligned, and about 1.03 when not.
@@ -47,15 +48,23 @@ def fit(first: ImagePyramid, second: ImagePyramid, kind: str) -> Fit:
 
 def _by_whole_body(sampled: ImagePyramid, other: ImagePyramid, kind: str) -> tuple[np.ndarray, float, float]:
     """The matrix from the sampled scan's mm to the other's, and the overlap and the edge agreement there."""
-    pose = search(sampled, other)
-    if kind == "affine":
-        middle = sampled.draw(sampled.middle, sampled.around_body(2), 8000, parts=2)
-        pose = _settled(MutualInformation(middle, other.middle, 12, kind), pose, reach_mm=4)
+    pose = _affine_start(sampled, other) if kind == "affine" else search(sampled, other)
     samples = sampled.draw(sampled.fine, sampled.around_body(1), 30_000, parts=2)
     fine = MutualInformation(samples, other.fine, 24, kind)
     pose = _settled(fine, pose, reach_mm=2)
     overlap = float(fine.overlap(pose[None]).mean())
     return pose @ shift(-sampled.centre), overlap, edge_agreement(samples, other.fine, pose)
+
+
+def _affine_start(sampled: ImagePyramid, other: ImagePyramid) -> np.ndarray:
+    """The search is rigid. So heads of unlike size, such as a person's and a template, are also tried at one size."""
+    ratio = other.breadth_mm / sampled.breadth_mm
+    middle = MutualInformation(
+        sampled.draw(sampled.middle, sampled.around_body(2), 8000, 2), other.middle, 12, "affine"
+    )
+    scalings = [np.diag([scale, scale, scale, 1]) for scale in ((1, ratio) if abs(ratio - 1) > SAME_SIZE else (1,))]
+    poses = np.array([_settled(middle, search(sampled.transformed(one), other) @ one, reach_mm=4) for one in scalings])
+    return best_poses(middle, poses, 1)[0]
 
 
 def _by_soft_tissue(ct: ImagePyramid, mr: ImagePyramid, matrix: np.ndarray, kind: str) -> np.ndarray | None:

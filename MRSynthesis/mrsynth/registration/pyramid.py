@@ -70,10 +70,19 @@ class ImagePyramid:
         """The same head in the same place, with left and right exchanged."""
         reflection = np.eye(4)
         reflection[:3, :3] -= 2 * np.outer(self.axes[:, 0], self.axes[:, 0])
-        reflection = shift(self.centre) @ reflection @ shift(-self.centre)
+        return self.transformed(reflection)
+
+    @property
+    def breadth_mm(self) -> float:
+        """The body's spread along its two longest axes, which a scan of a few slices shows too."""
+        return float(np.prod(np.linalg.eigvalsh(np.cov(self.positions.T))[1:]) ** 0.25)
+
+    def transformed(self, linear: np.ndarray) -> "ImagePyramid":
+        """After a 4 x 4 `linear` map about the body's centre."""
+        matrix = shift(self.centre) @ linear @ shift(-self.centre)
         twin = copy.copy(self)
         twin.fine, twin.middle, twin.coarse = (
-            Grid(grid.values, reflection @ grid.to_mm) for grid in (self.fine, self.middle, self.coarse)
+            Grid(grid.values, matrix @ grid.to_mm) for grid in (self.fine, self.middle, self.coarse)
         )
         return twin
 

@@ -27,15 +27,15 @@ def search(sampled: ImagePyramid, other: ImagePyramid) -> np.ndarray:
         )
     )
     as_stored, centred = shift(sampled.centre)[None], _poses(sampled, other, np.eye(3)[None], other.centre[None])
-    likely = _best(coarse, _poses(sampled, other, LIKELY_TURNS, _places(sampled, other)), 16)
-    unlikely = _best(coarse, _poses(sampled, other, ANY_TURNS, other.centre[None]), 12)
+    likely = best_poses(coarse, _poses(sampled, other, LIKELY_TURNS, _places(sampled, other)), 16)
+    unlikely = best_poses(coarse, _poses(sampled, other, ANY_TURNS, other.centre[None]), 12)
     poses = np.concatenate([likely, unlikely])
     for _ in range(2):
         poses = coarse.climb(poses, steps=9, reach_mm=14)
     # At the coarse scale the outline rules, and it misleads where one scan lacks the scalp. So the two plain guesses
     # skip that scale, and the detail decides.
-    poses = middle.climb(np.concatenate([_best(middle, poses, 5), centred, as_stored]), steps=12, reach_mm=5)
-    return _best(fine, fine.climb(_best(fine, poses, 3), steps=12, reach_mm=3), 1)[0]
+    poses = middle.climb(np.concatenate([best_poses(middle, poses, 5), centred, as_stored]), steps=12, reach_mm=5)
+    return best_poses(fine, fine.climb(best_poses(fine, poses, 3), steps=12, reach_mm=3), 1)[0]
 
 
 def _places(sampled: ImagePyramid, other: ImagePyramid) -> np.ndarray:
@@ -53,7 +53,7 @@ def _poses(sampled: ImagePyramid, other: ImagePyramid, turns: np.ndarray, places
     return poses.reshape(-1, 4, 4)
 
 
-def _best(information: MutualInformation, poses: np.ndarray, count: int) -> np.ndarray:
+def best_poses(information: MutualInformation, poses: np.ndarray, count: int) -> np.ndarray:
     """The highest distinct poses, best first. A small overlap is marked down, since few points agree well by chance."""
     overlap = information.overlap(poses)
     score = information.measure(poses, overlap)[0] * np.sqrt(overlap.mean(axis=1))

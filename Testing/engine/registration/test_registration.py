@@ -113,6 +113,15 @@ def test_affine_finds_a_wrong_voxel_size(ct, t2):
     )
 
 
+def test_affine_reaches_a_template_that_is_larger_symmetric_and_without_a_skull():
+    head, stretch = person("t1"), np.diag([1.15, 1.2, 1.36, 1.0])
+    brain = sitk.GetArrayFromImage(head) * sitk.GetArrayFromImage(calibrate(head).brain_mask()).astype(np.float32)
+    template = like(head, brain + brain[:, :, ::-1])
+    template.SetSpacing(stretch[:3, :3] @ head.GetSpacing())
+    template.SetOrigin(stretch[:3, :3] @ head.GetOrigin())
+    assert distance_mm(matrix_of(align(head, template, "affine")), stretch, head) < 1
+
+
 def test_the_answer_repeats_and_inverts():
     fixed, moving = person("t1"), moved(person("t2"), random_start(11))
     first = matrix_of(align(fixed, moving))
