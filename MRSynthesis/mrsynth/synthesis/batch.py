@@ -112,7 +112,9 @@ class Batch:
         made = [*(self.request.targets if self.output else ()), *(("labels",) if self.labels else ())]
         path = self.volumes or first_result.with_name(f"batch-{'+'.join(made)}.csv")
         models = [self.request.model, self.request.anatomy if self.labels or self.request.spacing else None]
-        made_by = f"SYNTHETIC: MRSynthesis {__version__}, model {' + '.join(one.stem for one in models if one)}"
+        made_by = ", ".join(
+            [f"SYNTHETIC: MRSynthesis {__version__}", *(f"model {one.stem} {one.identity}" for one in models if one)]
+        )
         return BatchTable(
             path, read, made_by, has_volumes=bool(self.labels), names=self.names, overwrite=self.overwrite
         )
