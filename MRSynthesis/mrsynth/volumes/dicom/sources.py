@@ -1,11 +1,15 @@
 """The files that may be DICOM: those named, those below a folder, and those in a zip."""
 
+import errno
 import io
 import logging
 import os
+import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -18,6 +22,9 @@ MAX_ARCHIVE_BYTES = 8 * 2**30  # unpacked
 MAX_ARCHIVE_FILES = 50_000
 PACKINGS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 ENCRYPTED = 0x1  # among a zip entry's flags
+NO_FILE = re.compile("/$|^__MACOSX/")
+DIRECTORY_ENTRY = b"PK\1\2"
+LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field, which follow it
 MOST_EMPTY_ELEMENTS = 1000  # in a row
 MAX_INFLATED_BYTES, MAX_INFLATION = 64 * 2**20, 20  # a deflated file may pass one of these, but not both
 
@@ -30,43 +37,24 @@ class ArchiveMember:
 
     parent: Path  # the zip
     place: str  # within it
-    size: int  # unpacked, in bytes
-    archive: zipfile.ZipFile = field(compare=False, repr=False)
+    start: int  # of its header, in bytes; two members may have one name
+    entry: zipfile.ZipInfo = field(compare=False, repr=False)
 
     @property
     def name(self) -> str:
         return self.place.rpartition("/")[2]
 
-    def open(self, mode: Literal["rb"]) -> BinaryIO:
-        member: Any = self.archive.open(self.place)
-        return io.BufferedReader(member, 2**16)  # pydicom often steps back, and each time a zip would start over
+    @contextmanager
+    def open(self, mode: Literal["rb"]) -> Iterator[BinaryIO]:
+        """A `ZipFile` would either stay open, and a dataset may have too many for that, or be listed for each file."""
+        with self.parent.open(mode) as archive:
+            archive.seek(self.start)
+            archive.seek(sum(LOCAL_HEADER.unpack(archive.read(LOCAL_HEADER.size))), os.SEEK_CUR)
+            member: Any = zipfile.ZipExtFile(archive, "r", self.entry)
+            yield io.BufferedReader(member, 2**16)  # pydicom often steps back, and each time a zip would start over
 
     def __str__(self) -> str:
         return f"{self.parent}{os.sep}{self.place}"
-
-
-class _Reopened(io.RawIOBase):
-    """A file that is open only during a read. A dataset may have more zips than a process may keep open."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._place = path, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origin = self._path.stat().st_size if whence == os.SEEK_END else self._place if whence == os.SEEK_CUR else 0
-        if origin + offset < 0:
-            raise OSError("a place before the start of the file")  # by which zipfile knows a file that is too short
-        self._place = origin + offset
-        return self._place
-
-    def read(self, size: int = -1) -> bytes:
-        with self._path.open("rb") as file:
-            file.seek(self._place)
-            content = file.read(size)
-        self._place += len(content)
-        return content
 
 
 class Bounded:
@@ -110,7 +98,7 @@ def files_under(source: DicomSource) -> Iterator[DicomFile]:
 
 def size_of(file: DicomFile) -> int:
     """In bytes."""
-    return file.size if isinstance(file, ArchiveMember) else file.stat().st_size
+    return file.entry.file_size if isinstance(file, ArchiveMember) else file.stat().st_size
 
 
 def folder_of(file: DicomFile) -> Path:
@@ -134,17 +122,28 @@ def _warn_unopened(error: OSError) -> None:
 
 def _members(path: Path) -> list[ArchiveMember]:
     try:
-        archive = zipfile.ZipFile(_Reopened(path))
-    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        raise MRSynthError(f"{path} is cut short, or is not a zip file. Copy or download it again.") from error
-    entries = [entry for entry in archive.infolist() if not (entry.is_dir() or entry.filename.startswith("__MACOSX/"))]
+        with zipfile.ZipFile(path) as archive:
+            entries = [entry for entry in archive.infolist() if not NO_FILE.search(entry.filename)]
+            if obstacle := _obstacle(entries):
+                raise MRSynthError(f"{path} {obstacle}. Unpack it, and give the folder.")
+            for entry in entries:
+                archive.open(entry).close()  # which compares the zip's directory with the file's own header
+                if DIRECTORY_ENTRY in entry.comment:  # a wrong length has hidden the entries that follow
+                    raise ValueError
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # which a place before the start gives
+            raise
+        raise MRSynthError(f"{path} is cut short, damaged, or not a zip file. Copy or download it again.") from error
+    members = [ArchiveMember(path, entry.filename, entry.header_offset, entry) for entry in entries]
+    return sorted(members, key=lambda member: member.place)
+
+
+def _obstacle(entries: list[zipfile.ZipInfo]) -> str:
     # No member can give more bytes than its entry states, so these limits hold whatever the content.
     if len(entries) > MAX_ARCHIVE_FILES or sum(entry.file_size for entry in entries) > MAX_ARCHIVE_BYTES:
-        limit = f"{MAX_ARCHIVE_FILES:,} files and {MAX_ARCHIVE_BYTES // 2**30} GB unpacked"
-        raise MRSynthError(f"{path} is over the limit for a zip, of {limit}. Unpack it, and give the folder.")
+        return f"is over the limit for a zip, of {MAX_ARCHIVE_FILES:,} files and {MAX_ARCHIVE_BYTES >> 30} GB unpacked"
     if any(entry.flag_bits & ENCRYPTED for entry in entries):
-        raise MRSynthError(f"{path} needs a password. Unpack it, and give the folder.")
+        return "needs a password"
     if any(entry.compress_type not in PACKINGS for entry in entries):
-        raise MRSynthError(f"{path} is packed by a method that cannot be read. Unpack it, and give the folder.")
-    members = [ArchiveMember(path, entry.filename, entry.file_size, archive) for entry in entries]
-    return sorted(members, key=lambda member: member.place)
+        return "is packed by a method that cannot be read"
+    return ""

@@ -5,6 +5,7 @@ import logging
 import sys
 import warnings
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,20 @@ def test_a_deflated_slice_is_not_inflated_past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "MAX_INFLATED_BYTES", 2**19)
     with pytest.raises(MRSynthError, match="IM0003 is cut short, damaged or unreadable"):
         read_volume(tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damage_anywhere_in_a_zip_is_refused_or_harmless(tmp_path, seed):
+    write_series(tmp_path / "cd", VALUES[:3])
+    archive, random = zipped(tmp_path / "cd"), np.random.default_rng(seed)
+    whole = archive.read_bytes()
+    archive.write_bytes(b"\0M000".join(whole.rsplit(b"IM000", 1)))
+    with pytest.raises(MRSynthError, match="damaged"):
+        read_volume(archive)
+    for place in [*random.integers(len(whole), size=10), *range(whole.index(b"PK\1\2") + seed, len(whole), 4)]:
+        archive.write_bytes(whole[:place] + bytes([random.choice([0, 255])]) + whole[place + 1 :])
+        with suppress(MRSynthError):
+            assert np.array_equal(voxels(archive), VALUES[:3]), place
 
 
 def test_zips_that_cannot_be_read_say_why(tmp_path, monkeypatch):
@@ -237,7 +252,6 @@ def test_tiny_slices_that_claim_gigabytes_are_refused(tmp_path):
         read_volume(tmp_path)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="links need privileges")
 def test_linked_folders_are_followed_once_and_never_upward(tmp_path):
     write_series(tmp_path / "store", VALUES)
     write_series(tmp_path / "neighbour", VALUES, PatientID="OTHER")
