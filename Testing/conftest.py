@@ -1,4 +1,6 @@
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -7,6 +9,15 @@ from hypothesis import settings
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def skip_for_a_link(path, *_, **__):
+    if not path.name.endswith("current"):  # pytest's own, beside each temporary folder
+        pytest.skip("Windows makes links only with privileges, and Wine makes none")
+
+
+if sys.platform == "win32":
+    Path.symlink_to = skip_for_a_link
 
 
 @pytest.fixture(autouse=True)

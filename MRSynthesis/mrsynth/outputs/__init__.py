@@ -14,7 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mrsynth.core.errors import Hint, MRSynthError, WrongType, cannot_write
-from mrsynth.outputs.atomic import Move, move_together, turn_in
+from mrsynth.outputs.atomic import Move, move_together, rename, turn_in
 from mrsynth.outputs.scratch import lock_file, output_folder_mode, scratch_folder
 
 PathName = str | os.PathLike[str]
@@ -90,6 +90,8 @@ class Outputs:
             check_writable(path, kind)
             if not (overwrite or repeatable):
                 _refuse_occupied(path, kind)
+            elif overwrite and path.is_file() and os.access(path, os.W_OK):
+                rename(path, path)  # changes nothing, but fails on Windows if a spreadsheet, say, has the file open
 
     @contextmanager
     def writing(self) -> Iterator[Callable[[PathName], Path]]:

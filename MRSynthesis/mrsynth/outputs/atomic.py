@@ -21,17 +21,33 @@ STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP"
 TURN_FILE = ".mrsynth-lock"
 TURN_SECONDS = 60  # a turn lasts for a few renames, so only a suspended process holds one for this long
 # On Windows a rename fails while another program, such as a virus scanner or OneDrive, has either file open.
-RENAME_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2) if sys.platform == "win32" else ()  # seconds
+HELD_OPEN = (5, 32)  # ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION
+RENAME_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 0)  # seconds after each attempt
+
+_held: set[Path] = set()  # those that outlasted the pauses are tried only once, so that they do not slow a run
+
+
+class InUse(MRSynthError):
+    """Windows would not let a file be replaced. It may do so later."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"Cannot write {path}: another program has it open, or it is protected.")
 
 
 def rename(source: Path, destination: Path) -> None:
     """`Path.replace`, with patience for a file that is held open."""
-    for pause in RENAME_PAUSES:
-        with suppress(PermissionError):
+    for pause in (0,) if destination in _held else RENAME_PAUSES:
+        try:
             source.replace(destination)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in HELD_OPEN:
+                raise
+            time.sleep(pause)
+        else:
+            _held.discard(destination)
             return
-        time.sleep(pause)
-    source.replace(destination)
+    _held.add(destination)
+    raise InUse(destination)
 
 
 @contextmanager
@@ -70,6 +86,8 @@ def move_together(moves: Sequence[Move]) -> None:
         for move in moves:
             try:
                 _move(move, undo)
+            except InUse:
+                raise InUse(move.destination) from None
             except OSError as error:
                 raise cannot_write(move.destination, error) from error
         undo.pop_all()
@@ -85,7 +103,8 @@ def _move(move: Move, undo: ExitStack) -> None:
     if draft and draft.is_file() and destination.is_file() and not destination.is_symlink():
         with suppress(OSError):  # some file systems have no modes, or no hard links
             shutil.copymode(destination, draft)
-            move.backup.hardlink_to(destination)  # so that the name is never missing, even after a power cut
+            if os.access(destination, os.W_OK):  # Windows moves a read-only file aside, but does not replace it
+                move.backup.hardlink_to(destination)  # so that the name is never missing, even after a power cut
         if move.backup.exists():
             rename(draft, destination)
             undo.callback(rename, move.backup, destination)

@@ -66,11 +66,13 @@ def sweep(parent: Path | None = None) -> None:
 
 def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    if sys.platform == "win32" and folder.exists():  # there a read-only file, such as a replaced result, stays
+    if sys.platform == "win32" and folder.exists():  # there a read-only or an open file stays
         for path in folder.rglob("*"):
             with suppress(OSError):
                 path.chmod(stat.S_IWRITE)
         shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        (folder / LOCK_NAME).write_bytes(b"1")  # if the folder is still there, a later sweep must know it
 
 
 # A batch writes thousands of results into one folder, and must not list that folder again for each.

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -139,7 +139,8 @@ def _train_all(runs: list[Run], processes: Processes, speed: Speed, tensorboard:
             except torch.OutOfMemoryError as error:
                 raise MRSynthError("The GPU's memory is full. Train into a new folder with a smaller batch.") from error
         if writes_folds:
-            (run.folder / journal.CHECKPOINT).unlink(missing_ok=True)  # a finished fold never resumes
+            with suppress(FileNotFoundError, PermissionError):  # on Windows, another program may have it open
+                (run.folder / journal.CHECKPOINT).unlink()  # a finished fold never resumes
             write_folds_page(runs)
 
 

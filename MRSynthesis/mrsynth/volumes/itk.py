@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from mrsynth.outputs.atomic import rename
 from mrsynth.outputs.scratch import scratch_folder
 from mrsynth.volumes.checks import NO_ORIENTATION, check_header
 from mrsynth.volumes.formats import FORMATS, METAIMAGE, NRRD, volume_suffix
@@ -105,7 +106,7 @@ def write_image(image: sitk.Image, path: Path) -> None:
     plain = path.with_name(".plain" + suffix.removesuffix(".gz"))  # ITK knows only lower-case endings
     _write_uncompressed(image, plain)
     if plain.suffix != ".nii":
-        plain.replace(path)
+        rename(plain, path)
         return
     with plain.open("rb") as source, path.open("wb") as file:
         header = header_with_notes(source.read(DATA_START), own_notes(image))

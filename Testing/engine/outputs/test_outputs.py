@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from threading import Barrier
 
@@ -15,6 +16,7 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.outputs import Folder, Occupied, Outputs, atomic, claimed_folder
 from mrsynth.outputs.atomic import write_text
 from mrsynth.outputs.scratch import LOCK_NAME, PREFIX, scratch_folder
+from Testing.support.held_files import held_open
 
 REPORT, TABLE = "report", "table"
 ALBUM = Folder("album", ("index.json", "page-*"), lambda folder: (folder / "index.json").is_file())
@@ -69,17 +71,33 @@ def test_an_earlier_folder_of_the_same_kind_is_kept_too():
 
 
 def test_a_file_that_is_briefly_held_open_is_still_replaced(monkeypatch):
-    refusals, replace = [PermissionError(errno.EACCES, "In use")] * 2, Path.replace
+    write("a.html", "old")
+    with ExitStack() as holding:
+        holding.enter_context(held_open(Path("a.html")))
+        monkeypatch.setattr(atomic.time, "sleep", lambda _: holding.close())
+        write_text(Path("a.html"), "new")
+    assert Path("a.html").read_text() == "new"
 
-    def held_open(source, target):
-        if refusals:
-            raise refusals.pop()
-        return replace(source, target)
 
-    monkeypatch.setattr(atomic, "RENAME_PAUSES", (0, 0))
-    monkeypatch.setattr(Path, "replace", held_open)
-    write_text(Path("a.txt"), "new")
-    assert Path("a.txt").read_text() == "new"
+def test_a_file_that_stays_open_is_refused_before_the_work_and_waited_for_only_once(monkeypatch):
+    write("a.csv", "old")
+    monkeypatch.setattr(atomic.time, "sleep", (pauses := []).append)
+    with held_open(Path("a.csv")):
+        for _ in range(2):
+            with pytest.raises(atomic.InUse, match=r"a\.csv: another program has it open"):
+                Outputs([("a.csv", TABLE)], overwrite=True)
+    assert sum(pauses) == sum(atomic.RENAME_PAUSES)
+    write("a.csv", overwrite=True)
+    assert everything() == {"a.csv": b"new"}
+
+
+def test_an_open_file_keeps_all_of_its_folder_as_it_was(monkeypatch):
+    write_album("album", "old", 3)
+    monkeypatch.setattr(atomic, "RENAME_PAUSES", (0,))
+    before = everything()
+    with held_open(Path("album/page-2")), pytest.raises(atomic.InUse, match=r"write album.page-2: another"):
+        write_album("album", "new", 1, overwrite=True)
+    assert everything() == before
 
 
 def test_a_killed_draft_in_a_higher_folder_is_swept():
@@ -106,7 +124,10 @@ def test_an_input_is_never_replaced():
 def test_a_destination_that_cannot_be_written_is_refused_before_the_work(name):
     Path("file").write_text("mine")
     Path("folder").mkdir()
-    Path("loop").symlink_to("loop")
+    if name.startswith("loop"):
+        Path("loop").symlink_to("loop")
+    if ".." in name and sys.platform == "win32":
+        pytest.skip("Windows takes .. out of a path before it looks for any folder")
     getattr(os, "mkfifo", os.mkdir)("pipe.html")  # Windows has no such pipes
     before = everything()
     with pytest.raises(MRSynthError) as refusal:
@@ -120,16 +141,21 @@ def test_two_outputs_cannot_share_a_path():
         Outputs([("a.md", REPORT), ("x/../A.md", TABLE)])
 
 
-def test_links_to_nothing_and_protected_results_need_overwrite():
+def test_a_link_to_nothing_needs_overwrite():
     Path("loop.html").symlink_to("loop.html")
-    write("kept.html")
+    with pytest.raises(Occupied):
+        write("loop.html")
+    write("loop.html", overwrite=True)
+    assert everything() == {"loop.html": b"new"}
+
+
+def test_a_protected_result_is_replaced_if_asked_and_stays_protected():
+    write("kept.html", "old")
     Path("kept.html").chmod(0o400)
-    for name in ("loop.html", "kept.html"):
-        with pytest.raises(Occupied):
-            write(name)
-        write(name, "forced", overwrite=True)
-        assert Path(name).read_text().startswith("forced")
-    assert Path("kept.html").stat().st_mode & 0o777 == 0o400
+    mode = Path("kept.html").stat().st_mode
+    write("kept.html", overwrite=True)
+    assert everything() == {"kept.html": b"new"}
+    assert Path("kept.html").stat().st_mode == mode
 
 
 def test_of_several_commands_at_once_exactly_one_writes():

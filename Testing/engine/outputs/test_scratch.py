@@ -41,3 +41,13 @@ def test_a_folder_is_swept_only_once_its_owner_is_dead(tmp_path):
     assert folder.exists()
     with scratch_folder(tmp_path):
         assert not folder.exists()
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere an open file can be removed")
+def test_a_folder_whose_file_was_open_is_swept_later(tmp_path):
+    with scratch_folder(tmp_path) as folder:
+        file = (folder / "head.nrrd").open("w")
+    file.close()
+    assert folder.exists()
+    sweep(tmp_path)
+    assert not folder.exists()

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import ExitStack
 from itertools import product
 
 import numpy as np
@@ -20,7 +22,7 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.find import find_cases
 from mrsynth.models.catalogue import find_model
 from mrsynth.models.patients import split_in_model
-from mrsynth.outputs import claimed_folder
+from mrsynth.outputs import atomic, claimed_folder
 from mrsynth.synthesis.synthesizer import Synthesizer
 from mrsynth.testing.phantom import TISSUES
 from mrsynth.training.data.batches import Feeder
@@ -28,6 +30,7 @@ from mrsynth.training.loop.measuring import Measurement
 from mrsynth.training.record import read_record
 from mrsynth.training.run import journal
 from mrsynth.training.simulation.levels import LEVELS
+from Testing.support.held_files import held_open
 from Testing.support.label_phantom import label_phantom
 from Testing.support.models import identity_model, phantom_image
 from Testing.support.training_data import SMALL, small_arguments, write_dataset
@@ -197,6 +200,23 @@ def test_a_stopped_run_resumes_where_it_was(quick, cache, tmp_path):
     assert resumed.read_bytes() == whole.read_bytes()
 
 
+def test_files_that_other_programs_have_open_do_not_end_or_change_a_run(quick, cache, tmp_path, monkeypatch, caplog):
+    def hold(share, step):
+        if step.startswith("Iteration 10 "):
+            for name in (journal.CHECKPOINT, journal.LOSSES, journal.SCORES, journal.STATUS, journal.PAGE):
+                to_the_end.enter_context(held_open(tmp_path / "held" / name))
+            for_a_while.enter_context(held_open(tmp_path / "held/model.safetensors"))
+
+    monkeypatch.setattr(atomic, "RENAME_PAUSES", (0,))
+    monkeypatch.setattr(time, "sleep", lambda _: "The run waits" in caplog.text and for_a_while.close())
+    with ExitStack() as to_the_end, ExitStack() as for_a_while:
+        model = train(cache, tmp_path / "held", "pix2pix-256", iterations=12, progress=hold)
+    assert "checkpoint.safetensors: another program has it open" in caplog.text
+    assert "The run waits" in caplog.text
+    assert model.read_bytes() == train(cache, tmp_path / "free", "pix2pix-256", iterations=12).read_bytes()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="torchrun needs libuv, which PyTorch for Windows lacks")
 def test_two_processes_match_one_at_twice_the_batch(quick, cache, tmp_path):
     # One iteration has all eight updates. Over more, a GAN magnifies the rounding of sums taken in another order.
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

@@ -282,7 +282,6 @@ def test_names_and_headers_in_latin_1(tmp_path):
         assert read_provenance(folder / f"{name}{suffix}") == mark
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="links need privileges")
 @pytest.mark.parametrize("name", ["ct.nii.gz", "ct.nrrd", "dicom"])
 def test_a_link_to_itself_is_refused(tmp_path, name):
     (tmp_path / name).symlink_to(name)

@@ -1,10 +1,11 @@
 """Keeps a run's folder current while the loop trains."""
 
+import itertools
 import logging
 import math
 import time
 from datetime import timedelta
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ from mrsynth.datasets.scans import TRAIN, VALIDATION
 from mrsynth.models.catalogue import RUN_MODEL
 from mrsynth.models.description import read_info
 from mrsynth.models.storage import load_generator
+from mrsynth.outputs.atomic import InUse
 from mrsynth.reporting.tables import Table, plain_text
 from mrsynth.training.loop.fine_tuning import load_weights
 from mrsynth.training.loop.measuring import Measurement
@@ -124,7 +126,7 @@ class RunWriter:
         accuracy, lesions = measurement.accuracy(), measurement.lesions()
         warnings = measurement.warnings if best else [self._no_better()]
         table = self._beside_parent(measurement.beside_parent)
-        card.save_models(run, self.objective, best, accuracy, lesions, warnings)
+        self._save_models(best, accuracy, lesions, warnings)
         state = f"Finished after {self.iterations} iterations. The model has the weights of iteration {best}."
         write_page(run, self.history, state, running=False, warnings=warnings, beside_parent=table)
         for warning in warnings:
@@ -205,8 +207,21 @@ class RunWriter:
                 history.best_mae, remark = score["mae"], f"{remark}, the best so far"
         if best:
             history.best_iteration = history.iteration
-            card.save_models(self.run, self.objective, history.iteration)
+            self._save_models(history.iteration)
         return remark
+
+    def _save_models(self, iteration: int, *findings: Any) -> None:
+        """These weights will not come again, so the run waits while another program has a model file open."""
+        for attempt in itertools.count():
+            try:
+                card.save_models(self.run, self.objective, iteration, *findings)
+                return
+            except InUse as error:
+                if not attempt:
+                    log.warning("%s The run waits for it.", error)
+            if self._stop_is_asked():
+                raise journal.stopped(self.run.folder, self.run.config.output)
+            time.sleep(1)
 
     def _position(self) -> str:
         done = self.history.iteration

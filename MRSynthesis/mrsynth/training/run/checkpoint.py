@@ -11,7 +11,7 @@ from torch import Tensor
 from mrsynth.core.errors import MRSynthError
 from mrsynth.outputs.atomic import atomic_path
 from mrsynth.training.objectives.base import Objective
-from mrsynth.training.run.journal import CHECKPOINT
+from mrsynth.training.run.journal import CHECKPOINT, unless_in_use
 
 
 @dataclass
@@ -31,6 +31,7 @@ def is_finite(objective: Objective) -> bool:
     return bool(torch.stack([tensor.isfinite().all() for tensor in _tensors(objective).values()]).all())
 
 
+@unless_in_use()
 def save_checkpoint(run: Path, objective: Objective, history: History) -> None:
     """Replace the checkpoint of `run` by the state of `objective` and the `history`."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in _tensors(objective).items()}

@@ -5,15 +5,15 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.progress import Progress, silent
 from mrsynth.models.catalogue import FOLDS_RECORD, REVERSE_MODEL, RUN_MODEL, RUN_RECORD, fold_folder
 from mrsynth.outputs import CLAIM_FILE, Folder
-from mrsynth.outputs.atomic import write_text
+from mrsynth.outputs.atomic import InUse, write_text
 from mrsynth.reporting.tables import write_csv
 from mrsynth.training.data.cache import MANIFEST
 from mrsynth.training.record import ANY_FOLD, first_record
@@ -92,13 +92,19 @@ def read_status(run: Path) -> tuple[float, str]:
     return status["share"], status["step"]
 
 
-def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    """A table that is open in a spreadsheet cannot be replaced on Windows, which must not end the run."""
-    header = list(dict.fromkeys(name for row in rows for name in row))
+@contextmanager
+def unless_in_use() -> Iterator[None]:
+    """For a file that a run can go on without. Windows replaces none that a spreadsheet or OneDrive has open."""
     try:
-        write_csv(path, header, [[row.get(name) for name in header] for row in rows])
-    except MRSynthError as error:
-        log.warning("%s", error)
+        yield
+    except InUse as error:
+        log.warning("%s The run goes on.", error)
+
+
+@unless_in_use()
+def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    header = list(dict.fromkeys(name for row in rows for name in row))
+    write_csv(path, header, [[row.get(name) for name in header] for row in rows])
 
 
 def read_rows(path: Path) -> list[dict[str, float]]:

@@ -1,14 +1,12 @@
 """A run as one self-contained HTML page. People pass such pages on, so it holds no patient's name and no path."""
 
 import json
-import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from mrsynth.core.errors import MRSynthError
 from mrsynth.models.catalogue import RUN_MODEL, RUN_RECORD, is_finished
 from mrsynth.models.description import read_info
 from mrsynth.models.patients import SPLITS
@@ -18,13 +16,11 @@ from mrsynth.reporting.plots import line_plot
 from mrsynth.reporting.tables import Table
 from mrsynth.training.recipe import dotted
 from mrsynth.training.run.checkpoint import History
-from mrsynth.training.run.journal import PAGE, SAMPLES
+from mrsynth.training.run.journal import PAGE, SAMPLES, unless_in_use
 from mrsynth.training.run.setup import Run
 
 REFRESH_SECONDS = 30
 MOST_SAMPLES = 8
-
-log = logging.getLogger(__name__)
 
 
 def write_page(
@@ -75,10 +71,8 @@ def write_folds_page(runs: Sequence[Run]) -> None:
 def _write(folder: Path, run: Run, warnings: Sequence[str], parts: list[str], running: bool) -> None:
     fold = "" if folder == run.config.output else f", {folder.name}"
     title = f"Training {run.config.description.direction}{fold}"
-    try:
+    with unless_in_use():
         write_text(folder / PAGE, html.page(title, warnings, *parts, refresh_seconds=REFRESH_SECONDS if running else 0))
-    except MRSynthError as error:  # on Windows a reader blocks the write, which must not end the run
-        log.warning("%s", error)
 
 
 def _facts(rows: Sequence[tuple[str, str]]) -> str:
