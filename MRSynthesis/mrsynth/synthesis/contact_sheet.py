@@ -4,11 +4,12 @@ import io
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from html import escape
 from urllib.parse import quote
 
 import numpy as np
 import SimpleITK as sitk
-from PIL import Image
+from scipy import ndimage
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.structures import STRUCTURES
@@ -20,10 +21,11 @@ PIXELS, PIXEL_MM = 176, 1.25  # one scale for every head, so that a wrong voxel 
 SAMPLES = 48  # along each axis, to find the head
 CRANIUM_MM = 120  # below the top of the head. The middle of that part lies at about the lateral ventricles
 OFF_MIDLINE_MM = 12  # a sagittal slice there shows a ventricle and a thalamus, and not the profile of the face
-LABEL_OPACITY = 0.4
+SHOWN_MM = 20  # of the source round the result. Further out, a name may be burnt into its pixels
+CAPTION_PIXELS, LABEL_OPACITY = 14, 0.4
 HELP = (
     "Each case is numbered as in the table. Beside its source are an axial, a coronal and a sagittal slice of what the "
-    "model made. The patient's left is on the right, and the sagittal slice looks left."
+    "model made. The patient's left is on the right, and in a sagittal slice the front is on the left."
 )
 
 _COLOURS = np.zeros((256, 3))
@@ -41,13 +43,20 @@ class Card:
     facts: Sequence[str]
     picture: bytes
 
+    @property
+    def doubts(self) -> list[str]:
+        return list(self.codes) if self.status == "done" else [self.status, *self.codes]
+
 
 def case_picture(source: sitk.Image, contrast: Contrast, image: sitk.Image | None, labels: sitk.Image | None) -> bytes:
     """A JPEG file with a row for the synthetic `image`, and one for the `labels` over the `source`."""
     result = labels if image is None else image
     assert result is not None
-    planes = _planes(source, result)
+    planes, air = _planes(source, result), float(sitk.GetArrayViewFromImage(result).min())
     scan = _windowed(source, planes, display_window(sitk.GetArrayViewFromImage(source), contrast.is_ct))
+    for pixels, values in zip(scan, _slices(result, planes, sitk.sitkNearestNeighbor, air), strict=True):
+        near = ndimage.maximum_filter(values > air, 2 * round(SHOWN_MM / PIXEL_MM) + 1)
+        pixels[~ndimage.binary_fill_holes(near)] = 0
     rows = []
     if image is not None:
         mark, voxels = provenance_of(image) or UNKNOWN, sitk.GetArrayViewFromImage(image)
@@ -57,12 +66,11 @@ def case_picture(source: sitk.Image, contrast: Contrast, image: sitk.Image | Non
         numbers = _slices(labels, planes, sitk.sitkNearestNeighbor, 0).astype(np.uint8)
         tinted = scan + LABEL_OPACITY * (numbers > 0)[..., None] * (_COLOURS[numbers] - scan)
         rows.append(("SYNTHETIC labels", tinted.astype(np.uint8)))
-    strips = [
-        side_by_side([(contrast.label, beside), *((caption, pixels) for pixels in slices)])
-        for beside, (caption, slices) in zip(scan, rows, strict=False)
-    ]
-    picture: Image.Image = stacked(strips)
-    picture.save(file := io.BytesIO(), "JPEG", quality=80)
+    strips, above = [], ((CAPTION_PIXELS, 0), (0, 0), (0, 0))
+    for beside, (caption, slices) in zip(scan, rows, strict=False):
+        panels = [(contrast.label, beside), *((caption, pixels) for pixels in slices)]
+        strips.append(side_by_side([(text, np.pad(pixels, above)) for text, pixels in panels]))
+    stacked(strips).save(file := io.BytesIO(), "JPEG", quality=80)
     return file.getvalue()
 
 
@@ -70,7 +78,7 @@ def sheet_page(cards: Sequence[Card], next_page: str | None) -> str:
     """A page of these `cards`, after a list of those that need a second look. It links to the file `next_page`."""
     flagged = defaultdict(list)
     for card in cards:
-        for reason in ([] if card.status == "done" else [card.status]) + list(card.codes):
+        for reason in card.doubts:
             flagged[reason].append(str(card.case))
     counts = ", ".join(f"{count} {status}" for status, count in Counter(card.status for card in cards).items())
     return html.page(
@@ -85,9 +93,10 @@ def sheet_page(cards: Sequence[Card], next_page: str | None) -> str:
 
 
 def _figure(card: Card) -> str:
-    notes = " ".join(([] if card.status == "done" else [card.status]) + list(card.codes))
-    content = html.picture(card.picture, f"Case {card.case}") + (html.paragraph(notes, "warning") if notes else "")
-    return html.figure(" · ".join([f"Case {card.case}", *card.facts]), content)
+    caption = escape(" · ".join([f"Case {card.case}", *card.facts]))
+    caption += "".join(f" <mark>{escape(doubt)}</mark>" for doubt in card.doubts)
+    picture = html.picture(card.picture, f"Case {card.case}")
+    return f'<figure style="width: 586px">{picture}<figcaption>{caption}</figcaption></figure>'
 
 
 Plane = tuple[np.ndarray, np.ndarray, np.ndarray]

@@ -206,7 +206,7 @@ def test_a_bad_list_is_refused(model, text, cause):
 
 @pytest.mark.parametrize("stored", ["LPS", "RAI", "PIR"])
 def test_a_picture_shows_left_and_front_where_they_are(stored):
-    z, y, x = np.mgrid[-60:61:4, -80:81:4, -70:71:4]
+    z, y, x = np.mgrid[-60:61:4, -88:89:4, -80:81:4]
     inside = (x / 60) ** 2 + (y / 70) ** 2 + (z / 55) ** 2 < 1
     marked = inside & (x > 4) & (y < -4) | inside & (x > 4) & (z > 20)  # left, and in front or above
 
@@ -215,8 +215,11 @@ def test_a_picture_shows_left_and_front_where_they_are(stored):
         volume.SetSpacing((4, 4, 4))
         return sitk.DICOMOrient(volume, stored)
 
-    ct, labels = image(np.where(inside, 30.0, -1000)), image(np.where(marked, 3, 24 * inside).astype(np.uint8))
+    ct = image(np.where(inside, 30.0, np.where((x > 70) & (y < -78), 1000, -1000)))  # with writing in a corner
+    labels = image(np.where(marked, 3, 24 * inside).astype(np.uint8))
     picture = np.asarray(Image.open(io.BytesIO(case_picture(ct, Contrast("ct"), None, labels)))).astype(int)
+    picture = picture[-PIXELS:]
+    assert picture[20:, :PIXELS].max() < 160
     _, *planes = np.split(picture[..., 0] - picture[..., 1] > 30, 4, axis=1)
     axial, coronal, sagittal = (np.argwhere(red).mean(axis=0) - PIXELS / 2 for red in planes)
     assert axial[0] < -10 < 10 < axial[1] and coronal[0] < -10 < 10 < coronal[1] and max(sagittal) < -3
