@@ -1,10 +1,12 @@
 """The inputs of `synthesize` and `segment`: one scan, several, or a CSV file that lists them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
+from unicodedata import normalize
 
 import SimpleITK as sitk
 
@@ -58,7 +60,7 @@ class Inputs:
         if isinstance(inputs, Iterable) and not (
             isinstance(inputs, str | bytes | sitk.Image) or hasattr(inputs, "ndim")
         ):
-            return cls(_distinct(inputs.items() if isinstance(inputs, dict) else inputs, series), True)
+            return cls(_distinct(inputs, series), True)
         return cls([Input(as_scan(inputs, "inputs"), series)], False)
 
 
@@ -71,12 +73,18 @@ def _distinct(listed: Iterable[object], series: str | None) -> list[Input]:
     found: dict[tuple[str, str | None], Input] = {}
     for index, item in enumerate(listed):
         name, own = item if isinstance(item, tuple | list) and len(item) == 2 else (item, None)
-        path, wanted = header_of(as_path(name, f"inputs[{index}]")), series if own in (None, "") else own
-        one = Input(path, None if wanted is None or is_volume_file(path) else str(wanted).strip())
+        path = header_of(as_path(name, f"inputs[{index}]"))
+        one = Input(path, None if is_volume_file(path) else _series_name(own) or _series_name(series))
         found.setdefault((os.path.abspath(path), one.series), one)  # noqa: PTH100
     if not found:
         raise MRSynthError("There are no inputs.")
     return list(found.values())
+
+
+def _series_name(value: object) -> str | None:
+    """In a column with gaps, pandas makes 2.0 of 2, and NaN of a gap. A spreadsheet may make 5,1 of 5.1."""
+    text = normalize("NFKC", str(value)).strip().replace(",", ".")
+    return None if text in ("", "None", "nan") else re.sub(r"^(\d+)\.0+$", r"\1", text)
 
 
 def _read_list(path: Path) -> Iterator[tuple[Path, str | None]]:

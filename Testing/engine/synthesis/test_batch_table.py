@@ -176,14 +176,14 @@ def test_a_list_names_each_inputs_series(model):
     listing.write_text("Input\na\nb\n")
     assert command(listing, "-o", "out", "--model", model) == 1
     assert all("several series" in error for (error,) in rows("out/batch-t2.csv", "error"))
-    listing.write_text("My study\n\nSubject;Path;Series number\nx;b;2\ny;a;3\nx;b;3\nx;b;3\n")
+    listing.write_text("My study\n\nSubject;Path;Series number\nx;b;2\ny;a;3,0\nx;b;3\nx;b;3\n")
     assert command(listing, "-o", "out", "--model", model) == 0
     assert rows("out/batch-t2.csv", "case", "series", "result") == [
         ("1", "3", "a_synthetic-t2.nii.gz"),
         ("2", "2", "b_series-2_synthetic-t2.nii.gz"),
         ("3", "3", "b_series-3_synthetic-t2.nii.gz"),
     ]
-    again = mrsynth.synthesize([("lists/b", 2), "lists/a", ("lists/b", None)], "out", model=model, series="3")
+    again = mrsynth.synthesize([("lists/b", 2.0), "lists/a", ("lists/b", np.nan)], "out", model=model, series="3")
     assert skipped(again) == [True] * 3
     two, *threes = (sitk.Hash(mrsynth.read_volume(one.output)) for one in again)
     assert two != threes[0] == threes[1]
