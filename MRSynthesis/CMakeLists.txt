@@ -282,7 +282,6 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/volumes/dicom/gaps.py
   mrsynth/volumes/dicom/headers.py
   mrsynth/volumes/dicom/jpeg.py
-  mrsynth/volumes/dicom/loaded.py
   mrsynth/volumes/dicom/pixels.py
   mrsynth/volumes/dicom/quiet.py
   mrsynth/volumes/dicom/reading.py
@@ -294,7 +293,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/volumes/formats.py
   mrsynth/volumes/itk.py
   mrsynth/volumes/nifti.py
-  mrsynth/volumes/nifti_notes.py
+  mrsynth/volumes/notes.py
   mrsynth/volumes/payload.py
   mrsynth/volumes/provenance.py
   mrsynth/volumes/regrid.py

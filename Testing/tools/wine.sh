@@ -23,12 +23,13 @@ set_up() {
     WINEDLLOVERRIDES="mscoree=;mshtml=" wine winecfg -v win10
 }
 
-# uv chooses dependencies as Windows would; pip would go by this computer. Later releases of safetensors and hypothesis
-# need bcryptprimitives.dll, which Wine 8 lacks.
+# uv chooses dependencies as Windows would; pip would go by this computer. The first four versions are Slicer 5.12's.
+# Later releases of safetensors and hypothesis need bcryptprimitives.dll, which Wine 8 lacks.
 install() {
     "$home/tools/bin/uv" pip install --quiet --target "$home/python/Lib/site-packages" \
         --python-platform windows --python-version 3.12 --only-binary :all: \
         --requirements "$root/pyproject.toml" --constraints "$root/constraints.txt" \
+        numpy==2.4.6 pillow==12.2.0 pydicom==3.0.2 scipy==1.17.1 \
         safetensors==0.4.3 hypothesis==6.140.0 pydicom-data pytest tensorboard
 }
 

@@ -15,7 +15,6 @@ from mrsynth.outputs import Outputs, PathName, as_path
 from mrsynth.registration.align import Kind, find_registration
 from mrsynth.registration.resampling import resample
 from mrsynth.volumes.files import Source, check_format, check_scans, read_scan, write_volume
-from mrsynth.volumes.formats import header_of
 from mrsynth.volumes.itk import name_for_itk
 from mrsynth.volumes.payload import files_of
 from mrsynth.volumes.provenance import keep_warnings, provenance_of
@@ -108,7 +107,7 @@ def read_transform(path: Path) -> sitk.Transform:
 
 
 def _files(scan: Source) -> list[Path]:
-    return files_of(header_of(Path(scan))) if isinstance(scan, str | os.PathLike) else []
+    return files_of(Path(scan)) if isinstance(scan, str | os.PathLike) else []
 
 
 def _write_transform(transform: sitk.Transform, path: Path) -> None:

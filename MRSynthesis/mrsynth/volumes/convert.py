@@ -4,7 +4,6 @@ from pathlib import Path
 
 from mrsynth.outputs import Outputs, as_path
 from mrsynth.volumes.files import check_format, read_volume, write_volume
-from mrsynth.volumes.formats import header_of
 from mrsynth.volumes.payload import files_of
 
 
@@ -19,7 +18,7 @@ def convert(source: str | Path, output: str | Path, *, series: str | None = None
     """
     source, output = as_path(source, "source"), as_path(output, "output")
     check_format(output)
-    outputs = Outputs([(output, "output")], inputs=files_of(header_of(source)), overwrite=overwrite, repeatable=True)
+    outputs = Outputs([(output, "output")], inputs=files_of(source), overwrite=overwrite, repeatable=True)
     image = read_volume(source, series)
     check_format(output, image)
     with outputs.writing() as draft:

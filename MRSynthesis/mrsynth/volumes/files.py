@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import ModuleType
 from typing import TypeAlias
 
 import SimpleITK as sitk
@@ -20,15 +19,8 @@ from mrsynth.outputs.atomic import atomic_path
 from mrsynth.volumes import itk
 from mrsynth.volumes.checks import check_header, checked_volume, is_sheared, mended
 from mrsynth.volumes.formats import FORMATS, MGH, NIFTI, WRITABLE, header_of, is_volume_file, volume_suffix
-from mrsynth.volumes.provenance import (
-    Provenance,
-    Tagged,
-    keep_warnings,
-    mark_synthetic,
-    own_notes,
-    provenance_of,
-    warnings_of,
-)
+from mrsynth.volumes.notes import read_notes
+from mrsynth.volumes.provenance import Provenance, Tagged, keep_warnings, mark_synthetic, provenance_of, warnings_of
 
 log = logging.getLogger(__name__)
 
@@ -52,44 +44,56 @@ Source: TypeAlias = str | os.PathLike[str] | sitk.Image | LoadedScan
 """A scan as the verbs take it: a volume file, a DICOM file, folder or zip, or an image in memory."""
 
 
-class Notes(dict[str, str]):
-    """A header's free text, which answers as a SimpleITK image's metadata does."""
-
-    def HasMetaDataKey(self, key: str) -> bool:
-        return key in self
-
-    def GetMetaData(self, key: str) -> str:
-        return self[key]
-
-
-def read_volume(path: str | os.PathLike[str], series: str | None = None, contrast: str | None = None) -> sitk.Image:
-    """Read a scan as a 3D scalar image, in LPS mm. Of its metadata, only our mark and warnings are kept.
+def read_volume(
+    path: Source, series: str | None = None, contrast: str | None = None, *, name: str = "image"
+) -> sitk.Image:
+    """Read a scan as a 3D scalar image, in LPS mm. Of a file's metadata, only our mark and warnings are kept.
 
     What was chosen or left out on the way is logged, under "mrsynth.volumes".
 
     Args:
-        path: A volume file, a DICOM file, or a folder or zip of DICOM files.
+        path: A volume file, a DICOM file, or a folder or zip of DICOM files. An image is checked as a file's would be.
         series: Which of several DICOM series to read, by its number or UID.
         contrast: Such as "ct" or "t1". Among one study's series, those of its modality are preferred.
+        name: What a refusal calls an image.
     """
-    return as_volume(path, series, contrast)
-
-
-def as_volume(
-    source: Source, series: str | None = None, contrast: str | None = None, *, name: str = "image"
-) -> sitk.Image:
-    """Read a path as `read_volume` does, or check an image as a file's would be. `name` is the argument's."""
-    scan = read_scan(source, series, contrast, name=name)
-    for notice in scan.notices if isinstance(source, str | os.PathLike) else ():
-        log.warning("%s: %s", source, notice)
+    scan = read_scan(path, series, contrast, name=name)
+    for notice in scan.notices if isinstance(path, str | os.PathLike) else ():
+        log.warning("%s: %s", path, notice)
     return scan.image
 
 
 def read_scan(
-    source: Source, series: str | None = None, contrast: str | None = None, *, name: str = "image"
+    source: Source,
+    series: str | None = None,
+    contrast: str | None = None,
+    *,
+    name: str = "image",
+    check: Callable[[sitk.Image, Path | str], sitk.Image] = checked_volume,
 ) -> LoadedScan:
-    """As `as_volume`, for a caller that passes the scan through `check_scans`."""
-    return _read(source, series, contrast, name, checked_volume)
+    """As `read_volume`, for a caller that passes the scan through `check_scans`."""
+    if isinstance(source, LoadedScan):
+        scan = read_scan(source.image, name=name, check=check)
+        return replace(source, image=scan.image, notices=tuple(dict.fromkeys(source.notices + scan.notices)))
+    if isinstance(source, sitk.Image):
+        values = 2 if "complex" in source.GetPixelIDTypeAsString() else source.GetNumberOfComponentsPerPixel()
+        check_header(source.GetSize(), values, f"`{name}`")
+        if "label" in source.GetPixelIDTypeAsString():  # has no array of voxels; asking for one aborts the process
+            source = sitk.LabelMapToLabel(source)
+        return _with_notes(check(itk.as_3d(source), f"`{name}`"), source)
+    if not isinstance(source, str | os.PathLike):
+        raise WrongType(name, source, "a path or a SimpleITK image")
+    path = header_of(Path(source))
+    if is_volume_file(path):
+        with _refusing_damage(path):
+            stored = _read_file(path)
+            return _with_notes(check(stored, path), read_notes(path), stored)
+    from mrsynth.volumes.dicom.choice import choose_series
+    from mrsynth.volumes.dicom.reading import read_series
+
+    chosen = choose_series(path, series, contrast)
+    image = read_series(chosen)
+    return LoadedScan(image, chosen.person, warnings_of(image))
 
 
 def check_scans(scans: Mapping[str, LoadedScan]) -> list[Notice]:
@@ -101,17 +105,8 @@ def check_scans(scans: Mapping[str, LoadedScan]) -> list[Notice]:
 
 
 def as_mask(source: Source, *, name: str = "mask") -> sitk.Image:
-    """What `as_volume` returns, but it may be empty or full, as a healthy subject's lesion mask is."""
-    return _read(source, None, None, name, mended).image
-
-
-def read_notes(path: Path) -> Notes:
-    """The free text in a volume file's header, where our marks are; empty if the header cannot be read."""
-    try:
-        with _refusing_damage(path):
-            return Notes(_reader_of(path).read_notes(path))
-    except MRSynthError:
-        return Notes()
+    """What `read_volume` returns, but it may be empty or full, as a healthy subject's lesion mask is."""
+    return read_scan(source, name=name, check=mended).image
 
 
 def read_provenance(path: Path) -> Provenance | None:
@@ -130,11 +125,6 @@ def write_volume(image: sitk.Image, path: str | os.PathLike[str]) -> None:
     """Write `image` atomically, with our own marks and no other metadata. A file at `path` is replaced."""
     path = Path(path)
     check_format(path, image)
-    notes = own_notes(image)
-    if set(image.GetMetaDataKeys()) - set(notes):
-        image = sitk.Cast(image, image.GetPixelID())  # a filter's result has no metadata
-        for key, note in notes.items():
-            image.SetMetaData(key, note)
     with atomic_path(path) as draft:
         itk.write_image(image, draft)
 
@@ -152,45 +142,14 @@ def can_hold(suffix: str, image: sitk.Image) -> bool:
     return FORMATS[suffix] != NIFTI or not is_sheared(image.GetDirection())
 
 
-def _read(
-    source: Source,
-    series: str | None,
-    contrast: str | None,
-    name: str,
-    check: Callable[[sitk.Image, Path | str], sitk.Image],
-) -> LoadedScan:
-    if isinstance(source, LoadedScan):
-        scan = _read(source.image, series, contrast, name, check)
-        return replace(source, image=scan.image, notices=tuple(dict.fromkeys(source.notices + scan.notices)))
-    if isinstance(source, sitk.Image):
-        check_header(source.GetSize(), _values_per_voxel(source), f"`{name}`")
-        if "label" in source.GetPixelIDTypeAsString():  # has no array of voxels; asking for one aborts the process
-            source = sitk.LabelMapToLabel(source)
-        return _with_notes(check(itk.as_3d(source), f"`{name}`"), source)
-    if not isinstance(source, str | os.PathLike):
-        raise WrongType(name, source, "a path or a SimpleITK image")
-    path = header_of(Path(source))
-    if is_volume_file(path):
-        with _refusing_damage(path):
-            stored = _reader_of(path).read_image(path)
-            return _with_notes(check(stored, path), read_notes(path), stored)
-    from mrsynth.volumes.dicom.choice import choose_series
-    from mrsynth.volumes.dicom.reading import read_series
-
-    chosen = choose_series(path, series, contrast)
-    image = read_series(chosen)
-    return LoadedScan(image, chosen.person, warnings_of(image))
-
-
-def _reader_of(path: Path) -> ModuleType:
-    """The module that has `read_image` and `read_notes` for this file."""
+def _read_file(path: Path) -> sitk.Image:
     if not path.stat().st_size:
         raise MRSynthError(f"{path} is empty. Copy or export it again.")
     if FORMATS[volume_suffix(path)] not in (NIFTI, MGH):
-        return itk
+        return itk.read_image(path)
     from mrsynth.volumes import nifti
 
-    return nifti
+    return nifti.read_image(path)
 
 
 @contextmanager
@@ -204,10 +163,6 @@ def _refusing_damage(path: Path) -> Iterator[None]:
         raise MRSynthError(f"{path} {cause}. Copy or export it again.") from error
     except OSError as error:
         raise MRSynthError(describe(error)) from error
-
-
-def _values_per_voxel(image: sitk.Image) -> int:
-    return 2 if "complex" in image.GetPixelIDTypeAsString() else image.GetNumberOfComponentsPerPixel()
 
 
 def _with_notes(image: sitk.Image, *origins: Tagged) -> LoadedScan:

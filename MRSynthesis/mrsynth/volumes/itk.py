@@ -5,12 +5,9 @@ import math
 import os
 import re
 import sys
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +17,12 @@ from mrsynth.outputs.atomic import rename
 from mrsynth.outputs.scratch import scratch_folder
 from mrsynth.volumes.checks import NO_ORIENTATION, check_header
 from mrsynth.volumes.formats import FORMATS, METAIMAGE, NRRD, volume_suffix
-from mrsynth.volumes.nifti_notes import DATA_START, header_with_notes
+from mrsynth.volumes.notes import DATA_START, copy_nifti
 from mrsynth.volumes.payload import files_of, find_payload
 from mrsynth.volumes.provenance import keep_warnings, own_notes
 
 READERS = {NRRD: "NrrdImageIO", METAIMAGE: "MetaImageIO"}
 USUAL_INFLATION = 20  # scans pack to between a half and a tenth
-CHUNK_BYTES = 2**20
 ORIENTED = re.compile(rb"^(space directions:|(TransformMatrix|Orientation|Rotation) *=)", re.MULTILINE)
 LAS_SPACE = re.compile(rb"^space: *(left-anterior-superior|LAS)\b", re.MULTILINE | re.IGNORECASE)
 LAS_TO_LPS = np.array([1.0, -1.0, 1.0])
@@ -55,21 +51,17 @@ def name_for_itk(path: Path) -> Iterator[str]:
         yield str(link)
 
 
-def read_notes(path: Path) -> dict[str, str]:
-    """The keys and values in a NRRD or MetaImage header."""
-    with _header(path) as header:
-        return {key: header.GetMetaData(key) for key in header.GetMetaDataKeys() if key.isascii()}
-
-
 def read_image(path: Path) -> sitk.Image:
     """Read a scalar NRRD or MetaImage volume. A damaged file raises EOFError, RuntimeError or zlib.error."""
     payload = find_payload(path)
-    with _header(path) as header, ThreadPoolExecutor(1) as beside:
+    with name_for_itk(path) as name, ThreadPoolExecutor(1) as beside:
+        header = sitk.ImageFileReader()
+        header.SetImageIO(READERS[FORMATS[volume_suffix(path)]])
+        header.SetFileName(name)
+        header.ReadImageInformation()
         check_header(header.GetSize(), header.GetNumberOfComponents(), path)
-        voxels, voxel_bytes = (
-            math.prod(header.GetSize()),
-            sitk.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent(),
-        )
+        voxels = math.prod(header.GetSize())
+        voxel_bytes = sitk.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent()
         verified = beside.submit(payload.verify, voxels, voxel_bytes)
         if not payload.compressed or voxels * voxel_bytes > USUAL_INFLATION * payload.stored_bytes:
             verified.result()  # before ITK takes the memory
@@ -101,27 +93,18 @@ def _place_from_las(image: sitk.Image, header: bytes) -> None:
 
 
 def write_image(image: sitk.Image, path: Path) -> None:
-    """Write in place, in the format that the name's ending says. `path` must lie in a private folder."""
-    suffix = volume_suffix(path)
-    plain = path.with_name(".plain" + suffix.removesuffix(".gz"))  # ITK knows only lower-case endings
+    """Write in place, with our own notes and no other metadata. `path` must lie in a private folder."""
+    notes = own_notes(image)
+    if set(image.GetMetaDataKeys()) - set(notes):
+        image = sitk.Cast(image, image.GetPixelID())  # a filter's result has no metadata
+        for key, note in notes.items():
+            image.SetMetaData(key, note)
+    plain = path.with_name(".plain" + volume_suffix(path).removesuffix(".gz"))  # ITK knows only lower-case endings
     _write_uncompressed(image, plain)
-    if plain.suffix != ".nii":
+    if plain.suffix == ".nii":
+        copy_nifti(plain, path, notes)
+    else:
         rename(plain, path)
-        return
-    with plain.open("rb") as source, path.open("wb") as file:
-        header = header_with_notes(source.read(DATA_START), own_notes(image))
-        chunks = chain([header], iter(partial(source.read, CHUNK_BYTES), b""))
-        file.writelines(_compressed(chunks) if suffix.endswith(".gz") else chunks)
-
-
-@contextmanager
-def _header(path: Path) -> Iterator[sitk.ImageFileReader]:
-    with name_for_itk(path) as name:
-        header = sitk.ImageFileReader()
-        header.SetImageIO(READERS[FORMATS[volume_suffix(path)]])
-        header.SetFileName(name)
-        header.ReadImageInformation()
-        yield header
 
 
 def as_3d(image: sitk.Image) -> sitk.Image:
@@ -148,11 +131,3 @@ def _write_uncompressed(image: sitk.Image, path: Path) -> None:
     with path.open("ab") as file:
         file.write(bytes(2**16))  # meets the same obstacle, such as a full disk, and the system names it
     raise OSError("the write was cut short")
-
-
-def _compressed(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """A gzip stream with no name and no time in it, so that equal volumes give equal files."""
-    # Scans repeat little but their background, so a search for anything except runs is wasted time.
-    deflater = zlib.compressobj(1, wbits=16 + zlib.MAX_WBITS, memLevel=9, strategy=zlib.Z_RLE)
-    yield from map(deflater.compress, chunks)
-    yield deflater.flush()

@@ -8,7 +8,6 @@ import gzip
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,8 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice
 from mrsynth.volumes.checks import NO_ORIENTATION, check_header
 from mrsynth.volumes.formats import FORMATS, MGH, volume_suffix
-from mrsynth.volumes.nifti_notes import extended_notes
-from mrsynth.volumes.payload import MOST_INFLATION, files_of
-from mrsynth.volumes.provenance import FINGERPRINT_KEY, NOTE_KEY, keep_warnings
+from mrsynth.volumes.payload import MOST_INFLATION, files_of, opened
+from mrsynth.volumes.provenance import keep_warnings
 
 MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -33,18 +31,6 @@ FORMS_DIFFER_MM = 1.0
 HEADER_BYTES = 540  # of NIfTI-2, the longest
 
 _unheard = logging.Logger("nibabel's repairs", logging.CRITICAL + 1)
-
-
-def read_notes(path: Path) -> dict[str, str]:
-    """The header's free text, under the keys that ITK gives it."""
-    header = _read_header(path)
-    fields = {NOTE_KEY: "descrip", FINGERPRINT_KEY: "aux_file"} if isinstance(header, nibabel.AnalyzeHeader) else {}
-    notes = {key: header[field].item().partition(b"\0")[0].decode(errors="replace") for key, field in fields.items()}
-    if isinstance(header, nibabel.Nifti1Header):
-        with _opened(path) as file:
-            file.seek(header.sizeof_hdr)
-            notes |= extended_notes(file, header.endianness, header.get_data_offset() or path.stat().st_size)
-    return notes
 
 
 def read_image(path: Path) -> sitk.Image:
@@ -67,15 +53,8 @@ def read_image(path: Path) -> sitk.Image:
     return image
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    """Unpack by content, since some browsers unpack a download and keep its name."""
-    with path.open("rb") as file:
-        yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-
-
 def _read_header(path: Path) -> Any:
-    with _opened(path) as file:
+    with opened(path) as file:
         block = file.read(HEADER_BYTES)
     stated = {int.from_bytes(block[:4], order) for order in ("little", "big")}
     kind: Any
@@ -107,7 +86,7 @@ def _read_voxels(path: Path, header: Any) -> np.ndarray:
     data_file, start = files_of(path)[-1], header.get_data_offset()
     if data_file == path and isinstance(header, nibabel.AnalyzeHeader):
         start = max(start, header.sizeof_hdr)  # some writers leave the offset at 0
-    with _opened(data_file) as file:
+    with opened(data_file) as file:
         room = data_file.stat().st_size * (MOST_INFLATION if isinstance(file, gzip.GzipFile) else 1)
         if start + math.prod(size) * dtype.itemsize > room:
             raise EOFError

@@ -3,20 +3,23 @@
 ITK ignores the checksum of NRRD and MetaImage voxels, and fills the memory that a header claims before it reads any.
 """
 
+import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.volumes.formats import FORMATS, METAIMAGE, NRRD, volume_stem, volume_suffix
+from mrsynth.volumes.formats import FORMATS, METAIMAGE, NRRD, header_of, volume_stem, volume_suffix
 
 HEADER_BYTES = 2**20
 CHUNK_BYTES = 2**16  # inflates to at most 66 MB
 MOST_INFLATION = 1032  # the limit of the deflate format
-HEADER_END = re.compile(rb"\r?\n\r?\n|^ElementDataFile\s*=.*\n", re.MULTILINE)
+HEADER_END = re.compile(rb"\r?\n\r?\n|^ElementDataFile\s*=(?! *LIST).*\n", re.MULTILINE)
 COMPRESSED = re.compile(rb"^(encoding: *gz|CompressedData *= *true)", re.MULTILINE | re.IGNORECASE)
 AS_TEXT = re.compile(rb"^(encoding: *(ascii|te?xt)|BinaryData *= *false)", re.MULTILINE | re.IGNORECASE)
 BZIP2 = re.compile(rb"^encoding: *bz", re.MULTILINE | re.IGNORECASE)
@@ -31,9 +34,11 @@ class Payload:
 
     paths: tuple[Path, ...]
     start: int  # within each of them
-    compressed: bool
-    as_text: bool
     header: bytes
+
+    @property
+    def compressed(self) -> bool:
+        return bool(COMPRESSED.search(self.header))
 
     @property
     def stored_bytes(self) -> int:
@@ -41,7 +46,7 @@ class Payload:
 
     def verify(self, voxels: int, voxel_bytes: int) -> None:
         """Raise EOFError if there are fewer voxels than the header says, or zlib.error if they are damaged."""
-        needed = voxels * (1 if self.as_text else voxel_bytes)
+        needed = voxels * (1 if AS_TEXT.search(self.header) else voxel_bytes)
         found = sum(self._inflated_bytes(path, needed) for path in self.paths) if self.compressed else self.stored_bytes
         if found < needed:
             raise EOFError
@@ -65,30 +70,39 @@ class Payload:
 
 def files_of(path: Path) -> list[Path]:
     """A volume file, and then the separate data files that belong to it. A missing one is refused by name."""
+    path = header_of(path)
     suffix = volume_suffix(path) if path.is_file() else ""
     if suffix.startswith(".hdr"):
         names = [path.with_name(volume_stem(path) + ending) for ending in (".img", ".IMG", ".img.gz", ".IMG.GZ")]
         return [path, _existing(next(filter(Path.is_file, names), names[0]), path)]
-    return (
-        list(dict.fromkeys([path, *find_payload(path).paths])) if FORMATS.get(suffix) in (NRRD, METAIMAGE) else [path]
-    )
+    data_files = find_payload(path).paths if FORMATS.get(suffix) in (NRRD, METAIMAGE) else ()
+    return list(dict.fromkeys([path, *data_files]))
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """Unpack by content, since some browsers unpack a download and keep its name."""
+    with path.open("rb") as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+
+
+def text_header(path: Path) -> bytes:
+    """That of a NRRD or MetaImage file. A list of data files is part of it."""
+    with path.open("rb") as file:
+        start = file.read(HEADER_BYTES)
+    return start[: end.end()] if (end := HEADER_END.search(start)) else start
 
 
 def find_payload(path: Path) -> Payload:
     """Read from a NRRD or MetaImage header where the voxels are, and how they are packed."""
-    with path.open("rb") as file:
-        header = file.read(HEADER_BYTES)
-    start = end.end() if (end := HEADER_END.search(header)) else len(header)
-    if BZIP2.search(header, 0, start):
+    header = text_header(path)
+    if BZIP2.search(header):
         raise MRSynthError(f"{path} is compressed with bzip2, which cannot be read. Save it with gzip, or raw.")
-    packing = bool(COMPRESSED.search(header, 0, start)), bool(AS_TEXT.search(header, 0, start))
-    named = DATA_FILE.search(header, 0, start)
+    named = DATA_FILE.search(header)
     if not named or named[1].upper() == b"LOCAL":
-        return Payload((path,), start, *packing, header[:start])
+        return Payload((path,), len(header), header)
     lines = header[named.start(1) :].decode(errors="surrogateescape").splitlines()
-    return Payload(
-        tuple(_existing(path.parent / name, path) for name in _data_names(lines)), 0, *packing, header[:start]
-    )
+    return Payload(tuple(_existing(path.parent / name, path) for name in _data_names(lines)), 0, header)
 
 
 def _data_names(lines: list[str]) -> Iterator[str]:

@@ -6,7 +6,6 @@ costs one shift within each slice, and only uneven steps mix slices.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -19,17 +18,6 @@ SNAP = 0.02  # voxels; a smaller offset is the rounding of a header's decimals
 SNAP_MM = 0.06  # the same between slices, where some scanners write one decimal
 MAX_GROWTH = 4  # grid slices per acquired slice
 MAX_WIDENING = 16  # the grid's area over a slice's; a gantry tilt of 30 degrees along a whole body needs 6
-
-
-@dataclass(frozen=True)
-class Layout:
-    """Where slices go. Triples run (slice, row, column)."""
-
-    shape: tuple[int, int, int]
-    corner: np.ndarray  # of the grid from the first slice's first pixel: mm, pixels, pixels
-    step: float  # mm
-    shifts: np.ndarray  # per acquired slice: its first pixel's row and column on the grid
-    sources: np.ndarray  # per grid slice: the fractional index of the acquired slice at its height
 
 
 def stack_slices(
@@ -55,29 +43,25 @@ def stack_slices(
         name: What a refusal calls the slices.
     """
     along, down, heights = axes @ (positions - positions[0]).T
-    layout = _lay_out(heights, np.stack([down, along], axis=1) / spacing, shape, thickness)
-    if math.prod(layout.shape[1:]) > MAX_WIDENING * math.prod(shape):
+    offsets = _snapped(np.stack([down, along], axis=1) / spacing)  # rows and columns from the first slice
+    low, high = np.floor(offsets.min(axis=0)), np.ceil(offsets.max(axis=0))
+    rows, columns = (int(length) for length in shape + high - low)
+    start, step, sources = _levels(heights, thickness)
+    if rows * columns > MAX_WIDENING * math.prod(shape):
         raise MRSynthError(f"{name} is not a stack: its slices lie beside each other. Export the series again.")
-    check_size(layout.shape[::-1], name)
-    image = sitk.GetImageFromArray(_assemble(layout, read_slice, air))
-    image.SetSpacing([*map(float, spacing[::-1]), float(layout.step)])
+    check_size((columns, rows, len(sources)), name)
+    image = sitk.GetImageFromArray(_assemble(read_slice, offsets - low, sources, (rows, columns), air))
+    image.SetSpacing([*map(float, spacing[::-1]), float(step)])
     image.SetDirection(axes.T.ravel().tolist())
-    image.SetOrigin((positions[0] + (layout.corner * [1, *spacing])[::-1] @ axes).tolist())
+    image.SetOrigin((positions[0] + np.array([start, *(low * spacing)])[::-1] @ axes).tolist())
     return image
 
 
-def _lay_out(heights: np.ndarray, offsets: np.ndarray, shape: tuple[int, int], thickness: float) -> Layout:
-    """Plan the grid for slices at rising `heights` (mm) with in-plane `offsets` (rows, columns) from the first."""
-    offsets = _snapped(offsets)
-    low, high = np.floor(offsets.min(axis=0)), np.ceil(offsets.max(axis=0))
-    rows, columns = (int(length) for length in shape + high - low)
-    start, step, sources = _levels(heights - heights[0], thickness)
-    return Layout((len(sources), rows, columns), np.array([start, *low]), step, offsets - low, sources)
-
-
-def _assemble(layout: Layout, read_slice: Callable[[int], np.ndarray], air: float) -> np.ndarray:
-    """Fill the grid, holding two slices at a time."""
-    volume = np.empty(layout.shape, np.int16)
+def _assemble(
+    read_slice: Callable[[int], np.ndarray], shifts: np.ndarray, sources: np.ndarray, shape: tuple[int, int], air: float
+) -> np.ndarray:
+    """Fill the grid, holding two slices at a time. `shifts` are the row and column of each one's first pixel on it."""
+    volume = np.empty((len(sources), *shape), np.int16)
 
     @lru_cache(maxsize=2)
     def placed(index: int) -> np.ndarray:
@@ -86,10 +70,10 @@ def _assemble(layout: Layout, read_slice: Callable[[int], np.ndarray], air: floa
         if pixels.dtype != np.int16:
             volume = volume.astype(np.float32, copy=False)
         for axis in (0, 1):
-            pixels = _shifted(pixels, axis, layout.shifts[index, axis], layout.shape[axis + 1], air)
+            pixels = _shifted(pixels, axis, shifts[index, axis], shape[axis], air)
         return pixels
 
-    for level, source in enumerate(layout.sources):
+    for level, source in enumerate(sources):
         below, weight = int(source), np.float32(source % 1)
         plane = placed(below) * (1 - weight) + placed(below + 1) * weight if weight else placed(below)
         volume[level] = np.rint(plane) if volume.dtype == np.int16 != plane.dtype else plane
@@ -97,7 +81,7 @@ def _assemble(layout: Layout, read_slice: Callable[[int], np.ndarray], air: floa
 
 
 def _levels(heights: np.ndarray, thickness: float) -> tuple[float, float, np.ndarray]:
-    """The grid's first height and its step, and the slice index at each of its levels."""
+    """The grid's first height and its step, and the fractional index of the slice at each of its levels."""
     indices = np.arange(len(heights), dtype=float)
     if len(heights) == 1:
         return 0.0, thickness if 0 < thickness < math.inf else 1.0, indices

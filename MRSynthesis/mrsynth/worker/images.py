@@ -10,8 +10,8 @@ import SimpleITK as sitk
 
 from mrsynth.calibration import modality_of
 from mrsynth.core.errors import MRSynthError
-from mrsynth.volumes.files import read_notes
 from mrsynth.volumes.formats import is_volume_file
+from mrsynth.volumes.notes import read_notes
 from mrsynth.volumes.provenance import Provenance, keep_warnings, mark_synthetic, provenance_of, warnings_of
 from mrsynth.volumes.regrid import stack_slices
 from mrsynth.worker.messages import Volume
@@ -37,7 +37,7 @@ def load(volume: Volume) -> sitk.Image:
     if volume.mark:
         mark_synthetic(image, Provenance.from_json(volume.mark))
     elif series:
-        from mrsynth.volumes.dicom.loaded import note_header
+        from mrsynth.volumes.dicom.reading import note_header
 
         note_header(image, series)
     elif is_volume_file(origin):
@@ -73,7 +73,7 @@ def _voxels(volume: Volume, series: "Series | None") -> sitk.Image:
     """The file is closed on return, so that Windows can remove it."""
     voxels: np.ndarray = np.memmap(volume.path, volume.dtype, "r", shape=tuple(volume.shape))
     if series and series.frames and not volume.is_mask:
-        from mrsynth.volumes.dicom.loaded import without_padding
+        from mrsynth.volumes.dicom.reading import without_padding
 
         voxels = without_padding(voxels, series)
     return sitk.GetImageFromArray(voxels)

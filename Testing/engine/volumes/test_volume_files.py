@@ -270,3 +270,17 @@ def test_nrrd_files_need_neither_nibabel_nor_pydicom_nor_torch(tmp_path):
     unwanted = {"nibabel", "pydicom", "torch"}
     code = f"import sys, mrsynth; mrsynth.convert(*sys.argv[1:]); assert not {unwanted} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code, saved(tmp_path / "a.nrrd", volume()), tmp_path / "b.nii"], check=True)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(("kind", "name"), [(nibabel.Nifti2Image, "two.nii.gz"), (nibabel.Nifti1Pair, "pair.hdr")])
+def test_the_mark_is_read_from_every_kind_of_nifti(tmp_path, kind, name, order):
+    mark_synthetic(image := volume(), warned := replace(MARK, warnings=(Notice("odd", "Odd."),)))
+    write_volume(image, tmp_path / "t2.nii")
+    ours, copy = nibabel.load(tmp_path / "t2.nii").header, kind(VALUES, np.eye(4), kind.header_class(endianness=order))
+    copy.header["descrip"], copy.header["aux_file"] = ours["descrip"], ours["aux_file"]
+    copy.to_filename(tmp_path / name)
+    assert read_provenance(tmp_path / name) == replace(MARK, warnings=(LOST_WARNINGS,))
+    copy.header.extensions += ours.extensions
+    copy.to_filename(tmp_path / name)
+    assert read_provenance(tmp_path / name) == warned

@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.registration.register import read_transform
-from mrsynth.volumes.files import as_mask, as_volume, read_provenance, read_scan, read_volume, write_volume
+from mrsynth.volumes.files import as_mask, read_provenance, read_scan, read_volume, write_volume
 from mrsynth.volumes.formats import WRITABLE
 from mrsynth.volumes.payload import files_of
 from mrsynth.volumes.provenance import Provenance, mark_synthetic, provenance_of
@@ -168,18 +168,18 @@ def test_axes_a_hair_off_square_are_square(tmp_path, name):
 def test_an_image_is_checked_like_a_file_and_left_as_it_is():
     image = sitk.GetImageFromArray(np.pad(VALUES * 1.0, 1, constant_values=np.nan))
     mark_synthetic(image, mark := Provenance("some", "0", "t2"))
-    assert np.isfinite(voxels(as_volume(image))).all()
-    assert provenance_of(as_volume(image)) == mark
+    assert np.isfinite(voxels(read_volume(image))).all()
+    assert provenance_of(read_volume(image)) == mark
     assert np.isnan(voxels(image)).any()
     with pytest.raises(MRSynthError, match="`scan` has 3 values a voxel"):
-        as_volume(sitk.Compose([image] * 3), name="scan")
+        read_volume(sitk.Compose([image] * 3), name="scan")
 
 
 def test_a_mask_may_be_empty_but_a_scan_may_not(tmp_path):
     path = nifti(tmp_path / "lesion_mask.nii", VALUES * 0, affine_of())
     assert not voxels(as_mask(path)).any()
     with pytest.raises(MRSynthError, match="holds no image"):
-        as_volume(as_mask(path))
+        read_volume(as_mask(path))
 
 
 @pytest.mark.parametrize(
@@ -274,7 +274,7 @@ def test_names_and_headers_in_latin_1(tmp_path):
     for way in ("sform.nii", "pair.hdr", "itk.nrrd", "itk.nhdr", f"{name}.mhd", "dicom"):
         image = read_volume(folder / way)
         assert off_mm(image, affine_of()) < 0.01
-        assert not image.GetMetaDataKeys()
+        assert image.GetMetaDataKeys() == (("0008|0060", "0018|0015") if way == "dicom" else ())  # modality, body part
     assert read_transform(folder / "t.tfm").GetDimension() == 3
     mark_synthetic(image, mark := Provenance("some", "0", "t2"))
     for suffix in WRITABLE:

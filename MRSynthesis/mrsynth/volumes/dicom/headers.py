@@ -216,7 +216,10 @@ def _frame(path: DicomFile, index: int, header: Dataset) -> Frame:
         raise LookupError
     (slope,) = own.numbers("PixelValueTransformationSequence", "RescaleSlope", 1.0)
     (intercept,) = own.numbers("PixelValueTransformationSequence", "RescaleIntercept", 0.0)
-    _check_geometry(position, orientation, spacing)
+    axes = np.reshape(orientation, (2, 3))
+    is_whole = (len(position), len(spacing)) == (3, 2) and np.isfinite(position + spacing).all() and min(spacing) > 0
+    if not (is_whole and np.abs(axes @ axes.T - np.eye(2)).max() < 0.02):
+        raise ValueError
     image_type, echo = own.image_type, own.echo_ms
     repeats = (
         f"TE {echo:g} ms" if echo else "",
@@ -240,15 +243,6 @@ def _frame(path: DicomFile, index: int, header: Dataset) -> Frame:
         image_type=image_type,
         repeats=tuple(map(str, repeats)),
     )
-
-
-def _check_geometry(position: tuple[float, ...], orientation: tuple[float, ...], spacing: tuple[float, ...]) -> None:
-    axes = np.reshape(orientation, (2, 3))
-    square = np.abs(axes @ axes.T - np.eye(2)).max() < 0.02
-    if not (square and (len(position), len(spacing)) == (3, 2) and np.isfinite(position + spacing).all()):
-        raise ValueError
-    if min(spacing) <= 0:
-        raise ValueError
 
 
 def _values(value: Any) -> list[Any]:

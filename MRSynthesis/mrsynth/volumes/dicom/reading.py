@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import SimpleITK as sitk
+from pydicom.dataset import Dataset
 
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
@@ -13,14 +14,13 @@ from mrsynth.core.notices import Notice
 from mrsynth.volumes.checks import check_size, checked_volume
 from mrsynth.volumes.dicom.choice import choose_series
 from mrsynth.volumes.dicom.gaps import find_gaps
-from mrsynth.volumes.dicom.headers import Frame
-from mrsynth.volumes.dicom.loaded import note_header
-from mrsynth.volumes.dicom.pixels import FrameReader
+from mrsynth.volumes.dicom.headers import Frame, read_header
+from mrsynth.volumes.dicom.pixels import LOWEST_HU, FrameReader, padding_of
 from mrsynth.volumes.dicom.quiet import quiet_pydicom
 from mrsynth.volumes.dicom.series import Series
 from mrsynth.volumes.dicom.sources import DicomSource
 from mrsynth.volumes.dicom.stacks import SAME_PLACE_MM, heights_of, same_pixel_grid
-from mrsynth.volumes.provenance import keep_warnings, warnings_of
+from mrsynth.volumes.provenance import keep_warnings, mark_synthetic, warnings_of
 from mrsynth.volumes.regrid import stack_slices
 
 SLICES_LEFT_OUT = "slices-left-out"
@@ -54,6 +54,31 @@ def read_series(series: Series) -> sitk.Image:
     keep_warnings(image, [Notice(SLICES_LEFT_OUT, text) for text in texts])
     note_header(image, series)
     return image
+
+
+def note_header(image: sitk.Image, series: Series) -> None:
+    """Give `image` the mark of a synthetic series, or else its modality and body part."""
+    if series.provenance:
+        mark_synthetic(image, series.provenance)
+    else:  # under ITK's keys, where calibration looks for them
+        image.SetMetaData("0008|0060", series.modality)
+        image.SetMetaData("0018|0015", series.traits.body_part)
+
+
+@quiet_pydicom()
+def without_padding(voxels: np.ndarray, series: Series) -> np.ndarray:
+    """A CT's (slice, row, column) `voxels` in HU, as another program loaded them, with air outside its circle."""
+    frame = series.frames[0]
+    header = read_header(frame.path) or Dataset()
+    if series.modality != CT.name or "PixelPaddingValue" not in header or voxels.dtype.kind == "u":
+        return voxels
+    (slope, intercept), stored_type = frame.rescale, np.int16 if header.get("PixelRepresentation") else np.uint16
+    voxels = np.array(voxels)
+    for plane in voxels:
+        padding = padding_of(header, np.rint((plane - intercept) / slope).astype(np.int64).astype(stored_type))
+        if padding is not None and not LOWEST_HU <= plane[padding][0] <= CT.air:
+            plane[padding] = CT.air
+    return voxels
 
 
 def _name(series: Series) -> str:

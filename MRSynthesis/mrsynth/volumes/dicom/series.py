@@ -26,10 +26,7 @@ class Series:
     part: int  # counted from 1; 0 if the series is a single stack
     modality: str
     description: str
-    patient_id: str
-    patient_name: str
-    patient_issuer: str  # of the ID
-    birth_date: str  # YYYYMMDD
+    patient: tuple[str, ...] = field(repr=False)  # the details as they are written, in the order of `KEYWORDS`
     study_uid: str
     date: str  # YYYYMMDD
     provenance: Provenance | None  # of a synthetic series
@@ -43,9 +40,8 @@ class Series:
         return Person.of(dict(zip(KEYWORDS, self.patient, strict=True)))
 
     @property
-    def patient(self) -> tuple[str, ...]:
-        """The patient's details as they are written, in the order of `identity.KEYWORDS`."""
-        return self.patient_id, self.patient_issuer, self.patient_name, self.birth_date
+    def patient_id(self) -> str:
+        return self.patient[KEYWORDS.index("PatientID")]
 
     @property
     def files(self) -> list[DicomFile]:
@@ -121,10 +117,7 @@ def _series_of(contents: Contents) -> list[Series]:
         part=0,
         modality=text(header, "Modality"),
         description=text(header, "SeriesDescription") or text(header, "ProtocolName"),
-        patient_id=text(header, "PatientID"),
-        patient_name=text(header, "PatientName"),
-        patient_issuer=text(header, "IssuerOfPatientID"),
-        birth_date=text(header, "PatientBirthDate"),
+        patient=tuple(text(header, keyword) for keyword in KEYWORDS),
         study_uid=text(header, "StudyInstanceUID"),
         date=text(header, "StudyDate") or text(header, "SeriesDate"),
         provenance=_provenance(header),

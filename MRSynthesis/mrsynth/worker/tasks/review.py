@@ -12,7 +12,7 @@ from mrsynth.calibration import calibrate
 from mrsynth.core.progress import Progress
 from mrsynth.models.catalogue import find_model
 from mrsynth.registration.resampling import resample
-from mrsynth.volumes.files import as_volume
+from mrsynth.volumes.files import read_volume
 from mrsynth.worker.tasks.patients import with_patients
 from mrsynth.worker.tasks.synthesis import synthesizer
 
@@ -30,8 +30,8 @@ def register(fixed: sitk.Image, moving: sitk.Image, patients: dict[str, Any], **
     transform = mrsynth.register(fixed_scan, moving_scan, **options)
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = np.reshape(transform.GetMatrix(), (3, 3)), transform.TransformPoint((0.0, 0.0, 0.0))
-    moving = as_volume(moving)
-    volume = resample(moving, as_volume(fixed), transform, zero=calibrate(moving).zero)
+    moving = read_volume(moving)
+    volume = resample(moving, read_volume(fixed), transform, zero=calibrate(moving).zero)
     return {"matrix": matrix.tolist(), "volume": volume, "warnings": transform.warnings}
 
 

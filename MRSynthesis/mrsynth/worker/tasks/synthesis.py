@@ -13,7 +13,7 @@ from mrsynth.models.description import read_info
 from mrsynth.synthesis.request import ALL_TARGETS
 from mrsynth.synthesis.result import Synthesis
 from mrsynth.synthesis.suitability import best_model
-from mrsynth.volumes.files import as_volume
+from mrsynth.volumes.files import read_volume
 from mrsynth.worker.tasks.patients import with_patients
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def choose_model(source: sitk.Image, models: list[str], progress: Progress) -> Path | None:
     """The first of the model files that suit `source` best."""
-    best = best_model(as_volume(source, name="source"), [read_info(Path(path)) for path in models])
+    best = best_model(read_volume(source, name="source"), [read_info(Path(path)) for path in models])
     return best.path if best else None
 
 

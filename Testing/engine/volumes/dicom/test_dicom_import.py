@@ -187,7 +187,7 @@ def test_listing_reads_names_in_any_character_set_and_no_pixels(tmp_path):
     for path in write_series(tmp_path, VALUES, SpecificCharacterSet=["", "ISO 2022 IR 87"], PatientName=name):
         path.write_bytes(path.read_bytes()[:-500])
     (series,) = list_series(tmp_path)
-    assert (series.patient_name, series.date, series.modality, series.slices) == (name, "20200102", "CT", 8)
+    assert (series.patient[2], series.date, series.modality, series.slices) == (name, "20200102", "CT", 8)
 
 
 def test_an_unknown_character_set_and_missing_uids_do_not_matter(tmp_path):
