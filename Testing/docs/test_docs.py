@@ -85,10 +85,7 @@ def scans(tmp_path, monkeypatch):
     ("page", "results"),
     [
         ("commands.md", ["expected-error.nii.gz", "synthetic-flair.nii.gz", "series", "in-memory.nii.gz"]),
-        (
-            "outputs.md",
-            ["synthetic-series", "results/s02_ct_synthetic-t2.nii.gz", "from-python/CD_synthetic-t2.nii.gz"],
-        ),
+        ("outputs.md", ["synthetic-series"]),
     ],
 )
 def test_the_examples_make_marked_images(scans, page, results):

@@ -201,7 +201,8 @@ class CaseSlicer:
             if fault := wrong_contrast(scan, Contrast(contrast)):
                 raise MRSynthError(f"{path} {fault}.")
             if scan.windowed and any(one.contrast == contrast and one.in_hounsfield_units for one in targets):
-                raise MRSynthError(f"{path} was saved with a window, so it cannot teach HU.")
+                remedy = "Use the original CT, or set slices.ct_target_scale to ct-window."
+                raise MRSynthError(f"{path} was saved with a window, so it cannot teach HU. {remedy}")
         return self._scans[contrast]
 
     def _read(self, contrast: str) -> sitk.Image:
