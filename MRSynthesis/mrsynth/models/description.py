@@ -9,6 +9,7 @@ from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.scales import IntensityScale
 from mrsynth.models.header import not_a_model, read_fields
+from mrsynth.networks.anatomy_layout import ANATOMY, INPUTS, OUTPUTS
 
 MAX_CONTRASTS = 8  # sources, and likewise targets
 
@@ -181,10 +182,14 @@ class Description:
 
     @property
     def input_channels(self) -> int:
+        if self.architecture.name == ANATOMY:
+            return len(INPUTS)
         return len(self.sources) * (1 + 2 * self.preprocessing.neighbours)
 
     @property
     def output_channels(self) -> int:
+        if self.architecture.name == ANATOMY:
+            return len(OUTPUTS)
         return len(self.targets) * len(self.architecture.outputs)
 
     def output_channel(self, target: str, output: str = IMAGE) -> int:

@@ -16,12 +16,12 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.models.description import Description, ModelInfo, read_info
 from mrsynth.models.header import FORMAT_VERSION, GRAPH, METADATA_KEY
 from mrsynth.models.tensors import identity_of, read_tensors, reporting_damage
-from mrsynth.networks import GENERATORS, build_network, multiple_of
+from mrsynth.networks import GENERATORS, build_network, multiple_of, network_class
 from mrsynth.outputs.atomic import atomic_path
 
 Weights = Mapping[str, Tensor]
 
-_graphs: dict[str, bytes] = {}  # a run saves its model many times
+_graphs: dict[object, bytes] = {}  # a run saves its model many times
 
 
 def build_generator(description: Description) -> nn.Module:
@@ -42,7 +42,8 @@ def graph_of(description: Description) -> bytes:
     from mrsynth.networks.export import export_graph  # running a model on a GPU needs no onnx
 
     channels, size = description.input_channels, description.preprocessing.size
-    key = repr((description.architecture, channels, description.output_channels, size))
+    architecture = description.architecture  # a notebook may define a class again, so its name does not tell it
+    key = (network_class(architecture.name), repr(architecture), channels, description.output_channels, size)
     if key not in _graphs:
         with torch.random.fork_rng(devices=[]):  # saving must not change the course of a run
             torch.default_generator.manual_seed(0)
