@@ -19,6 +19,7 @@ class Pix2PixObjective(Objective):
         learning_rate: float = 2e-4,
         voxel_weight: float = 100.0,
         discriminator_width: int = 64,
+        decay_share: float = 0.0,
     ) -> None:
         super().__init__()
         adversarial.require_plain_generator(description)
@@ -29,9 +30,10 @@ class Pix2PixObjective(Objective):
             adversarial.adam(one.parameters(), learning_rate) for one in (self.discriminator, self.generator)
         ]
         self.loss, self.voxel_weight = adversarial.AdversarialLoss(adversarial.LOG_LIKELIHOOD), voxel_weight
+        self.decay_share = decay_share
 
     def rate(self, share_done: float) -> float:
-        return 1.0
+        return min(1.0, (1 - share_done) / self.decay_share) if self.decay_share else 1.0
 
     def step(self, batches: Batches) -> dict[str, Tensor]:
         source, target = (batches["paired"][name] for name in self.pools["paired"])
