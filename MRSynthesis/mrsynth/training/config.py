@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -17,7 +18,15 @@ from mrsynth.models.catalogue import BUNDLED_FOLDER, find_model, listed_model, u
 from mrsynth.models.description import CALIBRATION, MAX_CONTRASTS, Description, ModelInfo, ScaledContrast
 from mrsynth.outputs import PathName, as_path
 from mrsynth.training.data.cache import Slicing, cache_contrasts
-from mrsynth.training.recipe import DEFAULT_RECIPE, Recipe, chosen_settings, load_recipe, recipe_names, recorded_run
+from mrsynth.training.recipe import (
+    DEFAULT_RECIPE,
+    Recipe,
+    chosen_settings,
+    is_own,
+    load_recipe,
+    recipe_names,
+    recorded_run,
+)
 
 Paths = PathName | Sequence[PathName]
 
@@ -127,6 +136,8 @@ def configure(
                 f"{recipe} started from the model {earlier['from']}.", hint=Hint("start_from", "give that or another")
             )
     loaded = load_recipe(recipe, changes)
+    if loaded.own_code and not repeated and Path(recipe).is_file():
+        sys.path.append(str(Path(recipe).absolute().parent))  # last, so that it hides no installed package
     parent, start_from = _find_parent(start_from, folder) if start_from else (None, None)
     usual_source, usual_target = cache_contrasts(paths[0]) or _contrasts_of(parent, start_from)
     source, target = source or earlier.get("source") or usual_source, target or earlier.get("target") or usual_target
@@ -208,6 +219,12 @@ def _describe(recipe: Recipe, source: str, target: str, parent: ModelInfo | None
         return by_recipe
     # A fine-tuned model keeps the network, slices and scales. It may have fewer targets, or new ones of one modality.
     model = parent.description
+    if is_own(model.architecture.name) and model.architecture != recipe.architecture:
+        table = {"name": model.architecture.name, "outputs": model.architecture.outputs, **model.architecture.options}
+        raise MRSynthError(
+            f"{parent.name} has its author's own network, whose code only your recipe can ask to import. "
+            f"If you trust the model, give the recipe this [network]: {json.dumps(table)}."
+        )
     kept = [*model.sources, *(model.targets[parent_target(parent, one)] for one in targets)]
     same_modalities = [one.modality for one in sources + targets] == [one.contrast.modality for one in kept]
     if len(sources) != len(model.sources) or not same_modalities:

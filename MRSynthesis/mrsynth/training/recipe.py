@@ -1,6 +1,7 @@
 """A recipe: a method and its settings, as a TOML file. Needs only the standard library."""
 
 import inspect
+import json
 import math
 import tomllib
 from collections.abc import Callable, Collection, Mapping
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from mrsynth.core.contrasts import Contrast, parse_contrasts
-from mrsynth.core.errors import MRSynthError
+from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.scales import CT_SOURCE_SCALES, CT_TARGET_SCALES, MR_SCALES, IntensityScale
 from mrsynth.models.catalogue import RUN_RECORD
 from mrsynth.models.description import (
@@ -60,6 +61,7 @@ class Recipe:
         if self.architecture.outputs not in ((IMAGE,), (IMAGE, EXPECTED_ERROR)):
             raise ValueError(f"network.outputs is ['{IMAGE}'] or ['{IMAGE}', '{EXPECTED_ERROR}']")
         self.describe("ct", "t2")
+        json.dumps([self.network, self.options])  # a record cannot hold TOML's dates
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> "Recipe":
@@ -72,6 +74,12 @@ class Recipe:
         return Architecture(
             str(options.pop("name", "")), outputs=tuple(options.pop("outputs", [IMAGE])), options=options
         )
+
+    @property
+    def own_code(self) -> dict[str, str]:
+        """The user's own classes that it names, by setting."""
+        names = {"objective": self.objective, "network.name": self.architecture.name}
+        return {setting: name for setting, name in names.items() if is_own(name)}
 
     @property
     def simulates_ct(self) -> bool:
@@ -132,6 +140,11 @@ class _Slices(Preprocessing):
         return IntensityScale(self.ct_target_scale if target.is_ct else self.mr_scale)
 
 
+def is_own(name: str) -> bool:
+    """Whether a network or an objective is the user's own, "package.module:Class". To build it runs that code."""
+    return ":" in name
+
+
 def require_one_of(setting: str, value: object, allowed: Collection[str]) -> None:
     """Raise a ValueError that lists what is `allowed` for the `setting`, unless `value` is."""
     if value not in allowed:
@@ -150,15 +163,23 @@ def load_recipe(recipe: str | Path = DEFAULT_RECIPE, changes: Mapping[str, Any] 
         recipe: A bundled recipe's name, a TOML file, or the folder of a run, which stands for the recipe that it used.
         changes: Settings by dotted name, as {"options.learning_rate": 1e-3}.
     """
+    changes = changes or {}
     try:
         base, own = _read(recipe)
         settings = _merged(_bundled(base), own) if base else own
-        for name, value in (changes or {}).items():
+        # Another network starts with an empty table, so its name comes before its options.
+        for name, value in sorted(changes.items(), key=lambda change: change[0] != "network.name"):
             table, _, key = name.rpartition(".")
             settings = _merged(settings, {table: {key: value}} if table else {key: value})
         loaded = Recipe(**checked(settings, Recipe))
     except (ValueError, TypeError) as error:
         raise MRSynthError(f"The recipe {recipe} cannot be used: {error}.") from error
+    unasked = {setting: name for setting, name in loaded.own_code.items() if setting not in dotted(changes)}
+    if unasked and recorded_run(recipe):
+        raise MRSynthError(
+            f"The run {recipe} used the code {' and '.join(unasked.values())}, which only you can ask to import.",
+            hint=Hint("changes", "import it, if you trust that run", unasked),
+        )
     return replace(loaded, slices=checked(loaded.slices, _Slices))
 
 

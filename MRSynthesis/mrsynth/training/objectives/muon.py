@@ -16,12 +16,14 @@ class Muon(torch.optim.Optimizer):
     """For convolution weights. Updates are scaled to AdamW's size, so the same rates suit both."""
 
     def __init__(self, weights: Iterable[Tensor], lr: float | Tensor, weight_decay: float) -> None:
-        super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
+        super().__init__([{"params": list(weights)}], {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
+                if weight.grad is None:
+                    continue
                 state = self.state[weight]
                 if not state:
                     state["momentum"] = torch.zeros_like(weight)

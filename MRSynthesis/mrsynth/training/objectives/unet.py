@@ -1,7 +1,6 @@
 """The default method: regression on pairs, real or with a simulated CT, with an estimate of its own error."""
 
 import math
-from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +8,7 @@ from torch.nn import functional
 
 from mrsynth.models.description import Description
 from mrsynth.models.storage import build_generator
+from mrsynth.networks import is_local, multiple_of
 from mrsynth.training.objectives.augmentation import misaligned
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.examples import LABELS, PAIRED, Examples, RealExamples, SimulatedExamples
@@ -68,8 +68,8 @@ class UNetObjective(Objective):
         self.generator = build_generator(description).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         # A network with instance norm must see whole slices, as it will in use.
         size, scans = description.preprocessing.size, 2 if steadiness_weight else 1
-        multiple = cast(int, self.generator.multiple)
-        self.crop = min(math.ceil(crop / multiple) * multiple, size) if self.generator.local else size
+        multiple = multiple_of(self.generator)
+        self.crop = min(math.ceil(crop / multiple) * multiple, size) if is_local(self.generator) else size
         self.maker: RealExamples | SimulatedExamples = RealExamples(description, self.crop, scans, drawn_lesions)
         if simulated:
             self.maker = SimulatedExamples(description, self.crop, scans, label_share > 0, drawn_lesions)
@@ -96,15 +96,15 @@ class UNetObjective(Objective):
         with torch.no_grad():
             examples = self.maker(batches)
         outputs = self.run(self.generator, examples.sources.contiguous(memory_format=torch.channels_last))
-        losses = self._losses(outputs.unflatten(1, (len(self.description.targets), -1)), examples)
+        losses = self.losses(outputs.unflatten(1, (len(self.description.targets), -1)), examples)
         self.generator.zero_grad()
         torch.stack([self.loss_weights[name] * loss for name, loss in losses.items()]).sum().backward()
         for optimiser in self.optimisers:
             optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}
 
-    def _losses(self, outputs: Tensor, examples: Examples) -> dict[str, Tensor]:
-        """`outputs` is (sample, target, output, row, column)."""
+    def losses(self, outputs: Tensor, examples: Examples) -> dict[str, Tensor]:
+        """By their names in `loss_weights`. `outputs` is (sample, target, output, row, column)."""
         images, targets, weights = outputs[:, :, 0].contiguous(), examples.targets, examples.weights
         coarse_weights = local_mean(weights)
         errors = functional.smooth_l1_loss(images, targets, reduction="none", beta=self.smoothing)

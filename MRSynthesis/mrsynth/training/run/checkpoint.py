@@ -34,7 +34,11 @@ def is_finite(objective: Objective) -> bool:
 @unless_in_use()
 def save_checkpoint(run: Path, objective: Objective, history: History) -> None:
     """Replace the checkpoint of `run` by the state of `objective` and the `history`."""
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in _tensors(objective).items()}
+    # Copies, since safetensors refuses weights that two layers share.
+    tensors = {
+        name: tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in _tensors(objective).items()
+    }
     with atomic_path(run / CHECKPOINT) as draft:
         try:
             safetensors.torch.save_file(tensors, draft, {"history": json.dumps(asdict(history))})
@@ -54,7 +58,9 @@ def load_checkpoint(run: Path, objective: Objective) -> History:
                     _restore(objective, name, file.get_tensor(name))
             return History(**json.loads(file.metadata()["history"]))
     except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RuntimeError) as error:
-        raise MRSynthError(f"{run / CHECKPOINT} is damaged. Delete it to start the run again.") from error
+        raise MRSynthError(
+            f"{run / CHECKPOINT} is damaged, or of another network. Delete it to start the run again."
+        ) from error
 
 
 def _weights(optimiser: torch.optim.Optimizer) -> list[Tensor]:

@@ -12,7 +12,7 @@ from mrsynth.models.catalogue import BUNDLED_FOLDER, RUN_MODEL, is_finished
 from mrsynth.models.description import EXPECTED_ERROR, IMAGE, Architecture, Card, Description, ModelInfo, read_info
 from mrsynth.training.config import TrainingConfig
 from mrsynth.training.data.cache import read_index
-from mrsynth.training.recipe import Recipe, dotted
+from mrsynth.training.recipe import Recipe, dotted, is_own
 from mrsynth.training.record import Record, damaged
 from mrsynth.training.run.journal import CHECKPOINT, OWN_CACHE, run_folders
 
@@ -45,12 +45,15 @@ def resumed_config(config: TrainingConfig, record: Record, processes: int) -> Tr
         changed.append("from")
     if changed:
         raise OtherRun(config.output, f"other settings ({', '.join(changed)})")
+    network = config.description.architecture
     try:
         config = replace(config, recipe=Recipe.from_settings(record.settings))
         if record.description:
             config = replace(config, description=Description.from_dict(record.description))
         else:
             config = replace(config, description=_unrecorded(config, record)).with_preprocessing(calibration=1)
+        if is_own(config.description.architecture.name) and config.description.architecture != network:
+            raise OtherRun(config.output, "another network")  # a record alone must import nothing
         return replace(config, parent=_recorded_parent(config.parent, record) if config.parent else None)
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(config.output) from error
