@@ -220,12 +220,9 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/training/data/batches.py
   mrsynth/training/data/cache.py
   mrsynth/training/data/preparation.py
-  mrsynth/training/data/slicing.py
-  mrsynth/training/data/stored_cases.py
   mrsynth/training/data/whole_slicing.py
   mrsynth/training/loop/__init__.py
   mrsynth/training/loop/anatomy_measuring.py
-  mrsynth/training/loop/fine_tuning.py
   mrsynth/training/loop/loop.py
   mrsynth/training/loop/measuring.py
   mrsynth/training/loop/stepper.py

@@ -30,9 +30,8 @@ class Net(nn.Module):
     '''With statistics, a shared layer and an idle one.'''
     def __init__(self, in_channels, out_channels, width=2):
         super().__init__()
-        first, shared, self.idle, last = (
-            nn.Conv2d(*sides, 3, padding=1) for sides in [(in_channels, width), *[(width, width)] * 2, (width, out_channels)]
-        )
+        first, last = nn.Conv2d(in_channels, width, 3, padding=1), nn.Conv2d(width, out_channels, 1)
+        shared, self.idle = nn.Conv2d(width, width, 1), nn.Conv2d(width, width, 1)
         self.layers = nn.Sequential(first, nn.BatchNorm2d(width), shared, nn.Dropout(0.1), shared, last)
     def forward(self, slices):
         return self.layers(slices)

@@ -12,7 +12,7 @@ from mrsynth.calibration import calibrate
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.scales import IntensityScale
 from mrsynth.models.description import Description, Preprocessing, ScaledContrast
-from mrsynth.training.data.slicing import slice_case
+from mrsynth.training.data.preparation import slice_case
 from mrsynth.training.objectives.augmentation import warped_crops
 from mrsynth.training.objectives.examples import RealExamples, SimulatedExamples
 from mrsynth.training.recipe import load_recipe

@@ -20,7 +20,7 @@ PAIRS = 15
 LAST_WEIGHTS = {"validation_share": 0, "test_share": 0}  # as in the articles; and no pair can be spared
 # Fewer filters, and a higher rate to suit the few iterations.
 NARROW = {"network.width": 16, "options.discriminator_width": 16, "options.learning_rate": 1e-3}
-MRGAN = NARROW | {"iterations": 5000, "network.blocks": 4, "options.discriminator": "D4"}
+MRGAN = NARROW | {"iterations": 4000, "network.blocks": 4, "options.discriminator": "D4"}
 MRGAN |= {"slices.size": 128, "slices.pixel_mm": 1.8, "slices.ct_scale": "ct-centred"}
 # At the usual weights, so small a generator fools its discriminator with specks.
 MRGAN |= {"options.voxel_weight": 500, "options.cycle_weight": 50}
@@ -32,10 +32,15 @@ MRGAN_ARMS = {
     "mrgan-unpaired": ("mrgan-unpaired", MRGAN),
     "unet": UNET,
 }
+HALVED = {"slices.size": 128, "slices.pixel_mm": 2.0, "network.levels": 7}
+SIMPLE, ADAPTIVE = (PIX2PIX | {"slices.mr_scale": f"{conversion}-8bit"} for conversion in ("simple", "adaptive"))
 T1_T2_ARMS = {
-    f"{conversion}-{size}": (f"pix2pix-{size}", PIX2PIX | {"slices.mr_scale": f"{conversion}-8bit"})
-    for conversion, size in (("simple", 256), ("adaptive", 256), ("adaptive", 512))
-} | {"float-256": ("pix2pix-256", PIX2PIX), "unet": UNET}
+    "simple-256": ("pix2pix-256", SIMPLE),
+    "adaptive-128": ("pix2pix-256", ADAPTIVE | HALVED),
+    "adaptive-256": ("pix2pix-256", ADAPTIVE),
+    "adaptive-512": ("pix2pix-512", ADAPTIVE),
+    "unet": UNET,
+}
 
 
 def few_pairs(data):

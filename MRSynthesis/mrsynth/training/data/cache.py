@@ -7,6 +7,7 @@ stacks/<key>/       one case's arrays; the key hashes its scans, the way of slic
 """
 
 import hashlib
+import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,17 +15,20 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mrsynth import __version__
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import ALL
 from mrsynth.core.scales import IntensityScale
 from mrsynth.models.description import CALIBRATION, ModelInfo, Preprocessing, ScaledContrast
 from mrsynth.outputs import Folder
-from mrsynth.outputs.atomic import write_text
+from mrsynth.outputs.atomic import atomic_path, write_text
+
 
 FORMAT_VERSION = 3
 SLICING_VERSION = (1, "0.1.0")  # part of every key: changing it makes every cache prepare again
-MARKER, MANIFEST, STACKS = "cache.json", "manifest.csv", "stacks"
+MARKER, MANIFEST, STACKS, CASE_FILE = "cache.json", "manifest.csv", "stacks", "case.json"
 HEAD, LABELS = "head", "labels"
 CACHE = Folder("cache", (MARKER, MANIFEST, STACKS, "index-*.json"), lambda folder: bool(cache_contrasts(folder)))
 
@@ -209,3 +213,60 @@ def _fields(path: Path) -> Iterator[dict[str, Any]]:
         yield fields
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise MRSynthError(f"{path} is damaged. Delete the cache and prepare it again.") from error
+
+
+@dataclass(frozen=True)
+class CaseSlices:
+    """Arrays on one slice grid, which become one stack."""
+
+    channels: Mapping[str, np.ndarray]  # (slice, row, column); scans are in -1 to 1, and "head" in 0 to 1
+    usable: Sequence[int] | None = None  # the slices to train on, in order; None for all
+    neighbour_step: int = 1
+    measures: dict[str, float] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class StoredCase:
+    stacks: list[Stack]
+    problem: str  # why some of the case's scans could not be put on one grid
+    contents: list[str]  # the digests of the scans' voxels
+    faults: list[str]  # the codes that would let them be paired all the same
+
+
+def store_case(
+    cache: Path, key: str, parts: Sequence[CaseSlices], problem: str, contents: Sequence[str], faults: Sequence[str]
+) -> None:
+    """Write `parts` as the case `key` of the `cache`, whole or not at all. See `StoredCase` for the rest."""
+    with atomic_path(cache / STACKS / key) as draft:
+        draft.mkdir()
+        stacks = [asdict(_store(draft / f"{number}.npy", part)) for number, part in enumerate(parts)]
+        fields = {"stacks": stacks, "problem": problem, "contents": list(contents), "faults": list(faults)}
+        (draft / CASE_FILE).write_text(json.dumps(fields), "utf-8")
+
+
+def read_case(cache: Path, key: str, subject: str) -> StoredCase | None:
+    """The case `key` of the `cache`, as stacks of this `subject`. None if it has not been stored."""
+    place = cache / STACKS / key
+    if not place.exists():
+        return None
+    try:
+        fields = json.loads((place / CASE_FILE).read_bytes())
+        stacks = [Stack(**stack) for stack in fields["stacks"]]
+        stacks = [replace(stack, subject=subject, file=f"{STACKS}/{key}/{stack.file}") for stack in stacks]
+        return StoredCase(stacks, fields["problem"], fields["contents"], fields["faults"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise MRSynthError(f"{place} is damaged. Delete that folder and prepare again.") from error
+
+
+def _store(path: Path, part: CaseSlices) -> Stack:
+    usable = range(len(next(iter(part.channels.values())))) if part.usable is None else part.usable
+    first, last = usable[0], usable[-1]
+    planes = np.stack([array[first : last + 1] for array in part.channels.values()], axis=1, dtype=np.float16)
+    # Writing to a file itself, numpy would report a full disk only as a count of bytes.
+    np.save(buffer := io.BytesIO(), np.ascontiguousarray(planes))
+    path.write_bytes(buffer.getbuffer())
+    shifted = [index - first for index in usable]
+    return Stack(
+        "", path.name, list(part.channels), shifted, part.neighbour_step, part.measures, [], "", [*part.warnings]
+    )

@@ -1,12 +1,13 @@
-"""From cases to the slice cache. A case that is there already is not read again."""
+"""From cases to the slice cache, by the preprocessing that synthesis uses. A stored case is not read again."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from textwrap import shorten
 
+import numpy as np
 import SimpleITK as sitk
 
 from mrsynth import __version__
@@ -16,16 +17,32 @@ from mrsynth.core.errors import Hint, MRSynthError, describe
 from mrsynth.core.identity import content_digest
 from mrsynth.core.notices import FailedCheck
 from mrsynth.core.progress import Progress
+from mrsynth.core.scales import MR_WINDOW, IntensityScale
 from mrsynth.datasets.pairing import PAIRED, SKIPPED, UNPAIRED, Status
 from mrsynth.datasets.scans import Case, GivenSplit
+from mrsynth.models.description import Preprocessing
+from mrsynth.preprocessing.grid import SliceGrid
+from mrsynth.preprocessing.intensity import network_slices
 from mrsynth.registration.align import RegistrationFailed, TooThin
 from mrsynth.registration.resampling import registered, same_grid
 from mrsynth.synthesis.suitability import describe_sources
-from mrsynth.training.data.cache import LABELS, Prepared, Slicing, Stack, key_of
-from mrsynth.training.data.slicing import slice_case, slice_label_map
-from mrsynth.training.data.stored_cases import CaseSlices, StoredCase, read_case, store_case
+from mrsynth.training.data.cache import (
+    HEAD,
+    LABELS,
+    CaseSlices,
+    Prepared,
+    Slicing,
+    Stack,
+    StoredCase,
+    key_of,
+    read_case,
+    store_case,
+)
+from mrsynth.training.simulation.anatomy import tissue_maps
 from mrsynth.volumes.provenance import provenance_of
 
+LEAST_HEAD_MM2 = 2500.0
+LEAST_OVERLAP = 0.9  # of the heads' mean area: below it, one scan ends within the slice
 TOO_SMALL = "No slice shows enough of a head. Check the voxel size."
 UNCHECKED = "Too thin to register, so the scans were taken as they lie on their shared grid."
 
@@ -211,3 +228,41 @@ class CaseSlicer:
             raise MRSynthError(f"{self.case.scans[contrast].path} is synthetic.")
         self.contents.append(content_digest(image))
         return image
+
+
+def slice_case(
+    scans: Mapping[str, Calibration],
+    scales: Mapping[str, IntensityScale],
+    settings: Preprocessing,
+    simulated: bool = False,
+) -> CaseSlices:
+    """A channel for each scan, and one for the head.
+
+    Args:
+        scans: One or more on one grid, by contrast. The last places the slice grid.
+        scales: The intensity scale of each contrast.
+        settings: The geometry of the slices.
+        simulated: Add the tissue maps that a CT is drawn from. The scans must include a T1 and a T2.
+    """
+    *_, last = scans
+    grid = SliceGrid.around(scans[last].view, scans[last].head, settings)
+    weights = {contrast: replace(grid, head=scan.head).head_weight() for contrast, scan in scans.items()}
+    channels = {name: network_slices(scan, scales[name], grid, weights[name]) for name, scan in scans.items()}
+    shared = np.minimum.reduce(list(weights.values())).sum(axis=(1, 2))
+    mean = np.mean([weight.sum(axis=(1, 2)) for weight in weights.values()], axis=0)
+    usable = np.flatnonzero((shared >= LEAST_OVERLAP * mean) & (shared * settings.pixel_mm**2 >= LEAST_HEAD_MM2))
+    channels[HEAD] = weights[last]
+    if simulated:
+        in_medians = {contrast: (channels[contrast] + 1) * MR_WINDOW / 2 for contrast in scans}
+        channels |= tissue_maps(in_medians, weights[last] > 0.5, grid.spacing)
+    return CaseSlices(channels, usable.tolist(), grid.neighbour_step)
+
+
+def slice_label_map(labels: sitk.Image, settings: Preprocessing, seed: int) -> list[CaseSlices]:
+    """The stacks that the simulator makes of a FreeSurfer-style label map, posed at random from the `seed`."""
+    from mrsynth.training.simulation.label_maps import label_stacks
+
+    # Only the axes are reordered, to superior, posterior, left: labels must never be interpolated.
+    upright = sitk.DICOMOrient(labels, "LPS")
+    stacks = label_stacks(sitk.GetArrayFromImage(upright), upright.GetSpacing()[::-1], settings, seed)
+    return [CaseSlices(channels) for channels in stacks]

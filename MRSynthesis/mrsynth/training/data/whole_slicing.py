@@ -14,7 +14,7 @@ from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL_ORDER
 from mrsynth.preprocessing.anatomy_channels import CT_WINDOW, DETAIL_UNIT, STEPS_MM, network_inputs
 from mrsynth.preprocessing.slabs import along_slices, cell_edges, resampling
 from mrsynth.synthesis.inference import SliceRunner
-from mrsynth.training.data.stored_cases import CaseSlices
+from mrsynth.training.data.cache import CaseSlices
 from mrsynth.training.simulation.whole_channels import CHANNELS, HEIGHTS, LEFT, PLANES
 from mrsynth.training.simulation.whole_heads import LabelMap, WholeHead
 

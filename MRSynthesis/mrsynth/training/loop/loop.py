@@ -9,13 +9,12 @@ import torch
 
 from mrsynth.core.progress import Progress
 from mrsynth.training.data.batches import Feeder
-from mrsynth.training.loop.fine_tuning import load_weights
 from mrsynth.training.loop.stepper import Speed, Stepper
 from mrsynth.training.loop.writer import RunWriter
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.methods import build_objective
 from mrsynth.training.processes import Processes
-from mrsynth.training.run.checkpoint import load_checkpoint
+from mrsynth.training.run.checkpoint import load_checkpoint, load_weights
 from mrsynth.training.run.journal import CHECKPOINT
 from mrsynth.training.run.setup import Run
 

@@ -20,10 +20,10 @@ from mrsynth.models.storage import build_generator
 from mrsynth.training.data.batches import Pool
 from mrsynth.training.data.cache import HEAD
 from mrsynth.training.loop.anatomy_measuring import LESIONS, anatomy_accuracy
-from mrsynth.training.loop.fine_tuning import weights_for
 from mrsynth.training.loop.validation import Examples, examples_from, examples_of
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.run.card import counted
+from mrsynth.training.run.checkpoint import weights_for
 from mrsynth.training.run.setup import Run
 
 if TYPE_CHECKING:

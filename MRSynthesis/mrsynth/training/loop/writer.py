@@ -19,12 +19,11 @@ from mrsynth.models.description import read_info
 from mrsynth.models.storage import load_generator
 from mrsynth.outputs.atomic import InUse
 from mrsynth.reporting.tables import Table, plain_text
-from mrsynth.training.loop.fine_tuning import load_weights
 from mrsynth.training.loop.measuring import Measurement
 from mrsynth.training.loop.validation import draw_samples, examples_of, score_row
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.run import card, journal
-from mrsynth.training.run.checkpoint import History, is_finite, save_checkpoint
+from mrsynth.training.run.checkpoint import History, is_finite, load_weights, save_checkpoint
 from mrsynth.training.run.page import REFRESH_SECONDS, write_page
 from mrsynth.training.run.setup import Run
 from mrsynth.training.run.tensorboard import TensorBoard

@@ -1,7 +1,7 @@
-"""Everything that a run needs to go on exactly where it was, in one file that holds only numbers and text."""
+"""The state that an objective starts from: a checkpoint, to go on exactly where a run was, or a model's weights."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import safetensors.torch
@@ -9,7 +9,10 @@ import torch
 from torch import Tensor
 
 from mrsynth.core.errors import MRSynthError
+from mrsynth.models.description import Description, ModelInfo
+from mrsynth.models.storage import build_generator, load_state
 from mrsynth.outputs.atomic import atomic_path
+from mrsynth.training.config import parent_target
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.run.journal import CHECKPOINT, unless_in_use
 
@@ -83,3 +86,25 @@ def _restore(objective: Objective, name: str, saved: Tensor) -> None:
     # A fused optimiser walks a weight and its state in memory order, so their layouts must agree.
     state = torch.empty_like(weight if saved.ndim else saved, device=weight.device)
     optimiser.state[weight][key] = state.copy_(saved)
+
+
+def load_weights(objective: Objective, description: Description, model: ModelInfo) -> None:
+    """Put the weights of `model` into the generators of `objective`, which trains a model of this `description`."""
+    objective.generator.load_state_dict(weights_for(description, model))
+    if objective.reverse is not None and model.description.has_reverse:
+        objective.reverse.load_state_dict(load_state(model, reverse=True))
+
+
+def weights_for(description: Description, model: ModelInfo) -> dict[str, Tensor]:
+    """The weights of `model`, with its last layer's channels chosen for the targets of `description`."""
+    weights, count = load_state(model), len(model.description.targets)
+    origins = [parent_target(model, target) for target in description.target_contrasts]
+    if origins == list(range(count)):
+        return weights
+    # The axes that run over the targets are those that change with their number.
+    other = description if len(origins) != count else replace(description, targets=description.targets[:1])
+    shapes = {name: tensor.shape for name, tensor in build_generator(other).state_dict().items()}
+    for name, tensor in weights.items():
+        for axis in (axis for axis, size in enumerate(shapes[name]) if size != tensor.shape[axis]):
+            weights[name] = torch.cat([tensor.chunk(count, axis)[origin] for origin in origins], axis)
+    return weights
