@@ -95,6 +95,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/core/progress.py
   mrsynth/core/scales.py
   mrsynth/core/structures.py
+  mrsynth/core/threads.py
   mrsynth/datasets/__init__.py
   mrsynth/datasets/contrasts.py
   mrsynth/datasets/dicom.py

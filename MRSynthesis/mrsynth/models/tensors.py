@@ -26,7 +26,7 @@ def read_tensors(model: ModelInfo, reverse: bool = False) -> tuple[dict[str, np.
         if identity_of(read_fields(model.path), tensors) != model.identity:
             raise ValueError("its weights do not match its checksum")
     weights = {
-        name.removeprefix(prefix): values.astype(np.float32) if values.dtype.kind == "f" else values
+        name.removeprefix(prefix): values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
         for name, values in tensors.items()
         if name.startswith(prefix)
     }

@@ -52,8 +52,7 @@ class GraphNetwork:
         options.log_severity_level = 4  # errors are raised anyway
         options.add_session_config_entry("session.load_model_format", "ONNX")
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
-        # protobuf merges a field that is repeated, so a second graph adds its initializers to the first.
-        whole = graph + _field(7, b"".join(_field(5, _tensor(*named)) for named in weights.items()))
+        whole = b"".join([graph, *(part for named in weights.items() for part in _initializer(*named))])
         try:
             self._session = onnxruntime.InferenceSession(whole, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime's have no base of their own
@@ -112,14 +111,21 @@ def _varint(value: int) -> bytes:
     return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
 
 
-def _field(number: int, content: int | bytes) -> bytes:
-    if isinstance(content, int):
-        return _varint(number << 3 | VARINT) + _varint(content)
-    return _varint(number << 3 | DELIMITED) + _varint(len(content)) + content
+def _number(field: int, value: int) -> bytes:
+    return _varint(field << 3 | VARINT) + _varint(value)
 
 
-def _tensor(name: str, values: np.ndarray) -> bytes:
+def _start(field: int, length: int) -> bytes:
+    """Of a field whose content has this `length`."""
+    return _varint(field << 3 | DELIMITED) + _varint(length)
+
+
+def _initializer(name: str, values: np.ndarray) -> tuple[bytes, memoryview]:
+    """A model's graph that holds only this tensor, in two parts. protobuf merges it into the graph before it."""
     if values.dtype.name not in ELEMENT_TYPES:
         raise ValueError(f"the weight {name} is {values.dtype}")
-    sides = b"".join(_field(1, side) for side in values.shape)
-    return sides + _field(2, ELEMENT_TYPES[values.dtype.name]) + _field(8, name.encode()) + _field(9, values.tobytes())
+    head = b"".join(_number(1, side) for side in values.shape) + _number(2, ELEMENT_TYPES[values.dtype.name])
+    head += _start(8, len(name.encode())) + name.encode() + _start(9, values.nbytes)
+    for outer in (5, 7):
+        head = _start(outer, len(head) + values.nbytes) + head
+    return head, values.ravel().data

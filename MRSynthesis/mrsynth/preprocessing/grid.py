@@ -15,13 +15,13 @@ from mrsynth.calibration.head import Head
 from mrsynth.calibration.morphology import grow
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.scales import Window
+from mrsynth.core.threads import by_chunks, chunks
 from mrsynth.models.description import Preprocessing
 from mrsynth.volumes.axial import AxialView
 
 MARGIN_MM = 6.0
 MAX_SIDE = 2048  # pixels
-CHUNK = 4  # slices at a time, which keeps temporaries in the processor's cache
-BAND = 48  # rows of a resampling matrix at a time
+BAND = 24  # rows of a resampling matrix at a time
 
 Band = tuple[slice, slice, np.ndarray]  # rows and columns of such a matrix, and its weights there
 
@@ -73,8 +73,9 @@ class SliceGrid:
         if self.head.stripped and self.head.strides[0] > 1:
             # The cortex reaches the mask's edge, so the fall between two coarse slices must lie beyond it.
             mask = ndimage.maximum_filter1d(mask, 3, axis=0)
-        weight = self.from_coarse(mask.astype(np.float32))
-        return weight * self._covered(1)[:, None] * self._covered(2)
+        weight = self.from_coarse(mask)
+        weight[:, ~self._covered(1)] = weight[:, :, ~self._covered(2)] = 0
+        return weight
 
     def from_coarse(self, values: np.ndarray) -> np.ndarray:
         """Values on the head's coarse grid, on this one."""
@@ -82,7 +83,9 @@ class SliceGrid:
             _weights(self.head.positions(axis), self.positions[axis], self.head.strides[axis], _tent)
             for axis in range(3)
         )
-        return rows @ _mix_slices(slices, values) @ columns.T
+        down, along, values = _bands(rows), _bands(columns), values.astype(np.float32, copy=False)
+        result = np.empty(self.shape, np.float32)
+        return by_chunks(lambda chunk: _resampled_planes(down, along, _mix_slices(slices[chunk], values)), result)
 
     def resampled(self, window: Window, voxels: np.ndarray) -> np.ndarray:
         """The view's `voxels`, or others on its grid, on this grid and as levels, which may pass -1 and 1 by noise."""
@@ -91,32 +94,34 @@ class SliceGrid:
             _bands(_weights(np.arange(reach.start, reach.stop), self.positions[axis], self._blur(axis), _lanczos))
             for axis, reach in ((1, rows), (2, columns))
         )
-        planes = np.empty((len(voxels), *self.shape[1:]), np.float32)
         slab = max(1.0, self.settings.slab_mm / self.view.spacing[0])
         # Clip first, or bone bleeds into the brain beside it; but leave room for the noise that averaging removes.
         limit = min((slab * self._blur(1) * self._blur(2)) ** 0.5, 2.0)
-        for start in range(0, len(voxels), CHUNK):
-            chunk = slice(start, start + CHUNK)
-            levels = window.to_levels(np.ascontiguousarray(voxels[chunk, rows, columns], np.float32), limit)
-            _resample_planes(down, along, levels, planes[chunk])
-        return _mix_slices(_slab_weights(len(voxels), self.positions[0], slab), planes)
+
+        def in_plane(chunk: slice) -> np.ndarray:
+            planes = (np.ascontiguousarray(plane[rows, columns], np.float32) for plane in voxels[chunk])
+            return np.stack([_resampled_planes(down, along, window.to_levels(plane, limit)) for plane in planes])
+
+        planes = by_chunks(in_plane, np.empty((len(voxels), *self.shape[1:]), np.float32))
+        slabs = _slab_weights(len(voxels), self.positions[0], slab)
+        return by_chunks(lambda chunk: _mix_slices(slabs[chunk], planes), np.empty(self.shape, np.float32))
 
     def put_back(self, slices: np.ndarray, air: float = 0.0) -> np.ndarray:
         """This grid's `slices` on the view's grid: nowhere below `air`, which also fills what lies beyond."""
-        reach = [self._reach(axis) for axis in range(3)]
+        reach = tuple(self._reach(axis) for axis in range(3))
         strides = [mm / native for mm, native in zip(self.spacing, self.view.spacing, strict=True)]
         across, down, along = (
             _weights(self.positions[axis], np.arange(span.start, span.stop), max(1, strides[axis]), kernel)
             for axis, (span, kernel) in enumerate(zip(reach, (_tent, _lanczos, _lanczos), strict=True))
         )
-        result = (
-            np.full(self.view.voxels.shape, air, np.float32) if air else np.zeros(self.view.voxels.shape, np.float32)
-        )
-        rows, columns = _bands(down), _bands(along)
-        for start in range(0, len(across), CHUNK):
-            planes = result[tuple(reach)][start : start + CHUNK]
-            _resample_planes(rows, columns, _mix_slices(across[start : start + CHUNK], slices), planes)
-            np.maximum(planes, air, out=planes)
+        rows, columns, shape = _bands(down), _bands(along), self.view.voxels.shape
+
+        def own_slices(chunk: slice) -> np.ndarray:
+            planes = _resampled_planes(rows, columns, _mix_slices(across[chunk], slices))
+            return np.maximum(planes, air, out=planes)
+
+        result = np.full(shape, air, np.float32) if air else np.zeros(shape, np.float32)
+        by_chunks(own_slices, result[reach])
         return result
 
     def _blur(self, axis: int) -> float:
@@ -151,7 +156,9 @@ def _tent(distance: np.ndarray) -> np.ndarray:
 
 
 def _lanczos(distance: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(distance) < 3, np.sinc(distance) * np.sinc(distance / 3), 0)
+    weights, near = np.zeros_like(distance), np.abs(distance) < 3
+    weights[near] = np.sinc(distance[near]) * np.sinc(distance[near] / 3)
+    return weights
 
 
 def _weights(
@@ -165,21 +172,22 @@ def _weights(
 def _bands(weights: np.ndarray) -> list[Band]:
     """`weights` in blocks of rows, each without its columns of zeros, which are most of them."""
     bands = []
-    for start in range(0, len(weights), BAND):
-        wanted = slice(start, start + BAND)
+    for wanted in chunks(len(weights), BAND):
         used = np.flatnonzero(weights[wanted].any(axis=0))
         known = slice(used[0], used[-1] + 1)
         bands.append((wanted, known, np.ascontiguousarray(weights[wanted, known])))
     return bands
 
 
-def _resample_planes(down: list[Band], along: list[Band], planes: np.ndarray, result: np.ndarray) -> None:
-    """Set `result` to `down @ planes @ along.T`."""
-    half = np.empty((*result.shape[:2], planes.shape[2]), np.float32)
+def _resampled_planes(down: list[Band], along: list[Band], planes: np.ndarray) -> np.ndarray:
+    """`down @ planes @ along.T`."""
+    half = np.empty((*planes.shape[:-2], down[-1][0].stop, planes.shape[-1]), np.float32)
     for wanted, known, weights in down:
-        np.matmul(weights, planes[:, known], out=half[:, wanted])
+        np.matmul(weights, planes[..., known, :], out=half[..., wanted, :])
+    result = np.empty((*half.shape[:-1], along[-1][0].stop), np.float32)
     for wanted, known, weights in along:
-        np.matmul(half[:, :, known], weights.T, out=result[:, :, wanted])
+        np.matmul(half[..., known], weights.T, out=result[..., wanted])
+    return result
 
 
 def _slab_weights(count: int, centres: np.ndarray, thickness: float) -> np.ndarray:
@@ -194,5 +202,5 @@ def _mix_slices(weights: np.ndarray, slices: np.ndarray) -> np.ndarray:
     for row, plane in zip(weights, mixed, strict=True):
         used = np.flatnonzero(row)
         band = slice(used[0], used[-1] + 1)
-        plane[:] = np.tensordot(row[band], slices[band], 1)
+        np.einsum("s,src->rc", row[band], slices[band], out=plane, casting="same_kind")
     return mixed

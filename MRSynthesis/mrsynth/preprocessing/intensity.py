@@ -16,6 +16,7 @@ from mrsynth.core.scales import (
     IntensityScale,
     Window,
 )
+from mrsynth.core.threads import by_chunks
 from mrsynth.preprocessing.cupping import cupping_hu
 from mrsynth.preprocessing.grid import SliceGrid
 
@@ -32,13 +33,16 @@ def network_slices(scan: Calibration, scale: IntensityScale, grid: SliceGrid, we
     slices = grid.resampled(window, scan.view.voxels)
     if grid.settings.cupping and scale is IntensityScale.CT_FULL:
         cupping = replace(grid, head=scan.head).from_coarse(cupping_hu(scan))
-        for plane, excess in zip(slices, cupping, strict=True):
-            hu = window.to_values(plane)
-            plane[:] = window.to_levels(hu - excess * (hu < scan.ceiling - CLIPPED_HU))
+
+        def flattened(chunk: slice) -> np.ndarray:
+            hu = window.to_values(slices[chunk])
+            return window.to_levels(hu - cupping[chunk] * (hu < scan.ceiling - CLIPPED_HU))
+
+        by_chunks(flattened, slices)
     if scale in (IntensityScale.CT_CENTRED, IntensityScale.CT_FULL):
         low, high = scale.window.to_levels(np.array(SOFT_TISSUE_HU)).tolist()
         slices = calmed(slices, (weight > 0.99) & (slices > low) & (slices < high), CT_NOISE_HU * scale.window.slope)
-    return (slices.clip(-1, 1, out=slices) + 1) * weight - 1
+    return by_chunks(lambda chunk: (slices[chunk].clip(-1, 1) + 1) * weight[chunk] - 1, slices)
 
 
 def scan_window(scale: IntensityScale, scan: Calibration) -> Window:
@@ -60,13 +64,19 @@ def scan_window(scale: IntensityScale, scan: Calibration) -> Window:
 
 def final_values(scale: IntensityScale, output: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """A network's image `output` on the target `scale`, in HU or MR units; air where the head's `weight` is 0."""
-    return (_target_window(scale, output, weight).to_values(output.clip(-1, 1)) - scale.air) * weight + scale.air
+    window = _target_window(scale, output, weight)
+
+    def values(chunk: slice) -> np.ndarray:
+        return (window.to_values(output[..., chunk, :, :].clip(-1, 1)) - scale.air) * weight[chunk] + scale.air
+
+    return by_chunks(values, np.empty_like(output))
 
 
 def final_errors(scale: IntensityScale, output: np.ndarray, weight: np.ndarray, error: np.ndarray) -> np.ndarray:
     """The network's expected `error` of `output`, in the unit of `final_values`. An `error` of -1 stands for none."""
     window = _target_window(scale, output, weight)
-    return (error.clip(-1, 1) + 1) * ((window.high - window.low) / 2) * weight
+    unit = (window.high - window.low) / 2
+    return by_chunks(lambda chunk: (error[chunk].clip(-1, 1) + 1) * unit * weight[chunk], np.empty_like(error))
 
 
 def tissue_share(hu: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ import numpy as np
 from mrsynth.core.devices import cpu_threads, expected_gpu, report_fallback
 from mrsynth.core.errors import MRSynthError, NeedsTorch, is_out_of_memory
 from mrsynth.core.progress import Progress, silent
+from mrsynth.core.threads import chunks, in_threads
 from mrsynth.models.description import ModelInfo
 from mrsynth.models.tensors import read_tensors, reporting_damage
 from mrsynth.networks import GENERATORS
@@ -131,17 +132,14 @@ class SliceRunner:
                 )
             return made.swapaxes(0, 1)
 
-        batches, result = [slice(start, start + size) for start in range(0, count, size)], np.empty(0, np.float32)
+        batches, result = chunks(count, size), np.empty(0, np.float32)
         progress(0, "Synthesizing")
-        pool = ThreadPoolExecutor(threads)
-        try:
-            for batch, made in zip(batches, (pool.map if threads > 1 else map)(outputs, batches), strict=True):
+        with closing(in_threads(outputs, batches, threads)) as each:
+            for batch, made in zip(batches, each, strict=True):
                 if not batch.start:
                     result = np.empty((len(made), count, *made.shape[2:]), np.float32)
                 result[:, batch] = made
-                progress(min(batch.stop / count, 1), "Synthesizing")
-        finally:
-            pool.shutdown(cancel_futures=True)
+                progress(batch.stop / count, "Synthesizing")
         return result
 
     def _in_windows(self, network: Forward, inputs: np.ndarray) -> np.ndarray:

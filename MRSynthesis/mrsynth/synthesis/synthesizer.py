@@ -1,7 +1,6 @@
 """From a patient's scans to synthetic ones, on the grid of the first or in cubes over it."""
 
 from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +11,11 @@ import SimpleITK as sitk
 
 from mrsynth.calibration import Calibration, calibrate
 from mrsynth.core.contrasts import CT, Contrast
-from mrsynth.core.devices import cpu_threads
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import Notice, allowed_codes, enforce
 from mrsynth.core.progress import Progress, part, silent
 from mrsynth.core.scales import IntensityScale
+from mrsynth.core.threads import in_threads
 from mrsynth.models.anatomy import anatomy_model_for, no_labels, refuse_as_first
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model
 from mrsynth.models.description import EXPECTED_ERROR, IMAGE, ModelInfo
@@ -177,11 +176,8 @@ class Synthesizer:
         progress(0.9, "Resampling")
         details = anatomy.details if anatomy else {}
         finish = _Finisher(grid, weight, warnings, cubes, details, shared)
-        if len(infos) == 1:  # in this thread, where Ctrl-C takes effect at once
-            return Syntheses({infos[0].target: finish(infos[0], outputs)})
-        with ThreadPoolExecutor(cpu_threads()) as threads:
-            results = list(threads.map(finish, infos, np.split(outputs, len(infos))))
-        return Syntheses({info.target: result for info, result in zip(infos, results, strict=True)})
+        each = zip(infos, np.split(outputs, len(infos)), strict=True)
+        return Syntheses(dict(in_threads(lambda own: (own[0].target, finish(*own)), each)))
 
     @cached_property
     def _anatomy_runner(self) -> SliceRunner:

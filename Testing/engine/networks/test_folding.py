@@ -12,8 +12,7 @@ from mrsynth.networks.unet import UNet
 @pytest.mark.parametrize(
     ("build", "shape"),
     [
-        (lambda: ResnetGenerator(1, 1, blocks=2), (2, 1, 80, 48)),
-        (lambda: ResnetGenerator(1, 1, blocks=1), (1, 1, 36, 44)),  # not a whole number of Winograd tiles
+        (lambda: ResnetGenerator(1, 1, width=8, blocks=2), (2, 1, 36, 44)),
         (lambda: Pix2PixGenerator(1, 1, levels=5, width=8), (2, 1, 32, 64)),
         (lambda: UNet(3, 2), (2, 3, 32, 48)),
     ],
