@@ -86,7 +86,8 @@ def _head_mask(hu: np.ndarray, cranium: np.ndarray, pixel_mm: float) -> np.ndarr
     has_fat, reach = shows_fat(hu), pixels(limit.HOLDER_HALF_THICKNESS_MM)
     tissue, dense = hu > limit.TISSUE_HU, hu > limit.SOFT_HU[1]
     if cranium.any():  # only then are the values sure. Between air and fat, a body has thin edges and nothing broad.
-        tissue &= ~opened(within(hu, limit.CLOTH_HU), 1)
+        cloth = within(hu, limit.CLOTH_HU)
+        tissue &= ~spread(shrink(cloth, 1), cloth, 2)  # an opening would leave its corners
     thick = opened(tissue, reach)
     # A table or a pad can be thick too, but it holds no soft tissue, or is not joined to the head.
     soft = opened(within(hu, limit.SOFT_HU), 1) & thick

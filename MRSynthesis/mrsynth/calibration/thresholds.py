@@ -170,7 +170,8 @@ FLAT_FLUID = (0.72, 1.5)  # all of the brain of a proton-density image
 
 # The quality of a scan. Noise is that at the model's resolution.
 MOST_NOISE_HU = 8.0  # as much as grey differs from white matter; a routine head CT has 2 to 5
-MOST_ROUNDING_HU = 8.0  # likewise
+MOST_ROUNDING_HU = 7.0  # likewise; 2000 HU in 8 bits gives steps of 7 and 8
+LEAST_ROUNDED = 0.15  # share of the brain at its most common value; with less, noise outweighs any rounding
 MOST_MR_NOISE = 0.125  # hospital scanners have 0.02 to 0.1
 METAL_HU = 2900.0  # most scanners clip at 3071; the densest bone reads about 2000
 METAL_OVER_BONE = 1.5  # times the skull's 90th percentile, which no bone reaches at any energy

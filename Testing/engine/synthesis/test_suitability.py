@@ -120,7 +120,6 @@ def test_an_ordinary_scan_is_not_refused(make, model):
     [
         (lambda: with_face(drawn("ct")), "ct-t2"),
         (lambda: drawn("ct") - 24, "ct-t2"),
-        (lambda: with_face(drawn("ct")).clip(-160, 240), "ct-t2"),
         (lambda: drawn("ct") * brain_of(), "ct-t2"),
         (lambda: np.where(drawn("ct") > 500, 2300, drawn("ct")), "ct-t2"),  # dense bone
         (lambda: drawn("ct")[8:9], "ct-t2"),
@@ -271,11 +270,14 @@ def test_the_headers_body_part_is_believed():
         (lambda hu: np.round(hu / 3) * 3, []),
         (lambda hu: np.round(hu / 10) * 10, ["rounded"]),
         (lambda hu: np.round(hu / 16) * 16, ["rounded"]),
+        (lambda hu: np.round(np.round(hu / 7.8) * 7.8), ["rounded"]),
+        (lambda hu: ndimage.rotate(np.round(hu / 16) * 16, 7, (1, 2), False, order=1, mode="nearest"), ["rounded"]),
         (lambda hu: hu + np.random.default_rng(0).normal(0, 5, hu.shape), []),
         (lambda hu: hu + np.random.default_rng(0).normal(0, 12, hu.shape), ["noise"]),
         (lambda hu: hu + np.random.default_rng(0).normal(0, 60, hu.shape), ["noise"]),
         (lambda hu: hu.clip(0, 80), ["clipped"]),
         (lambda hu: hu.clip(0), ["clipped"]),
+        (lambda hu: with_face(hu).clip(-160, 240), ["clipped"]),
         (lambda hu: np.where(hu > 80, 1000, np.where(hu < 0, -1000, hu)), ["clipped"]),
         (lambda hu: np.where(hu > 500, 3071, hu), []),  # bone at a low energy
     ],

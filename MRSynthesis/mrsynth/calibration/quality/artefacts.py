@@ -10,7 +10,7 @@ from scipy import ndimage
 from mrsynth.calibration import Calibration
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.levels import thinned
-from mrsynth.calibration.morphology import grow, local_mean, opened, shrink, solid, within
+from mrsynth.calibration.morphology import grow, local_mean, opened, shrink, solid
 from mrsynth.calibration.quality.noise import noise_floor, noise_of
 from mrsynth.core.contrasts import CT
 from mrsynth.core.notices import Notice
@@ -48,7 +48,7 @@ def _ct_notices(scan: Calibration, cranium: np.ndarray, averaging: float) -> Ite
     if (step := _rounding(scan, cranium)) >= limit.MOST_ROUNDING_HU:
         yield Notice(
             "rounded",
-            f"The CT is rounded to steps of about {step:.0f} HU, too coarse to tell grey from white matter. Faint "
+            f"The CT is rounded to steps of about {step} HU, too coarse to tell grey from white matter. Faint "
             "findings can be lost or invented. Use the original series if you have it.",
         )
     elif noise > limit.MOST_NOISE_HU * averaging:
@@ -57,7 +57,7 @@ def _ct_notices(scan: Calibration, cranium: np.ndarray, averaging: float) -> Ite
             "The CT is very noisy, so the result is coarse, and faint findings can be lost or invented. "
             "Use a soft-tissue kernel's series if there is one.",
         )
-    if _hides_streaks(scan):
+    if not scan.stripped and (scan.windowed or scan.floor > limit.STREAK_HU):
         yield Notice(
             "clipped",
             "The CT was clipped to a window, so it cannot be checked for metal and streaks, which can be drawn as "
@@ -75,18 +75,13 @@ def _ct_notices(scan: Calibration, cranium: np.ndarray, averaging: float) -> Ite
         yield Notice("streaks", f"Heavy streak artefact crosses {_named(others, scan)}. {STREAKS}")
 
 
-def _rounding(scan: Calibration, cranium: np.ndarray) -> float:
-    """The least step between the values of soft tissue, in HU, in the slice with the most brain."""
-    plane = scan.head.voxels[cranium.sum(axis=(1, 2)).argmax()]
-    values = np.unique(plane[within(plane, limit.BODY_HU)])
-    return float(np.diff(values).min()) if len(values) > 1 else 0.0
-
-
-def _hides_streaks(scan: Calibration) -> bool:
-    """Whether a window has taken the values that a dark streak would have, to its floor or to air."""
-    if scan.stripped or scan.floor > limit.STREAK_HU:
-        return not scan.stripped
-    return scan.windowed and scan.floor < limit.TISSUE_HU and not scan.shows_air
+def _rounding(scan: Calibration, cranium: np.ndarray) -> int:
+    """The least step between the brain's most common values, in HU. Interpolation adds only rarer ones."""
+    fullest = cranium.sum(axis=(1, 2)).argmax()
+    values, counts = np.unique(np.rint(scan.head.voxels[fullest][cranium[fullest]]), return_counts=True)
+    if len(values) < 2 or counts.max() < limit.LEAST_ROUNDED * counts.sum():
+        return 0
+    return int(np.diff(np.sort(values[np.argsort(counts)[-3:]])).min())
 
 
 def _with_metal(scan: Calibration, cranium: np.ndarray, slices: range, noise: float) -> list[int]:
