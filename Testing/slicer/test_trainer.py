@@ -12,12 +12,12 @@ import pytest
 import slicer
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.find import find_cases
 from mrsynth.testing.phantom import head_phantom
 from mrsynth.training.run.journal import read_rows
 from MRSynthesisLib.steps import Cancelled
 from Testing.host import loading
 from Testing.host.extension import ROOT
+from Testing.support.dataset_files import find_cases
 from Testing.support.dicom_series import write_series
 from Testing.support.models import identity_model
 from Testing.support.training_data import SMALL, write_dataset

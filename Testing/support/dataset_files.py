@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from mrsynth.datasets.find import find_cases
+from mrsynth.datasets.find import require_cases, survey
 from Testing.support.dicom_series import write_series
+
+
+def find_cases(*arguments, **options):
+    return require_cases(survey(*arguments, **options))
 
 
 def make(root, *names):

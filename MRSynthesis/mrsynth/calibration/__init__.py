@@ -87,14 +87,12 @@ class Calibration:
     def brain_mask(self) -> sitk.Image:
         """The brain as uint8 on the scan's own grid."""
         if not self.brain.any():
-            raise MRSynthError(
-                "No brain was found in the volume. Check that it is a head scan with the right voxel size."
-            )
+            raise MRSynthError("No brain was found in the volume. Check that it is a head, and its voxel size.")
         return self.on_own_grid(self.brain.view(np.uint8))
 
     def on_own_grid(self, labels: np.ndarray) -> sitk.Image:
         """Whole-numbered `labels` on the grid of `head.mask`, on the scan's own grid."""
-        return self.view.restore(replace(self.head, mask=labels).fine_mask(self.view.voxels.shape))
+        return self.view.restore(self.head.fine_mask(self.view.voxels.shape, labels))
 
 
 def calibrate(image: sitk.Image, expected: Contrast | Modality | None = None) -> Calibration:
@@ -159,7 +157,7 @@ def _cleaned(view: AxialView, found: Levels, air: float) -> tuple[AxialView, Hea
     stored = sitk.GetArrayViewFromImage(view.original)
     voxels = np.subtract(stored, found.zero, dtype=np.float32)
     for value, region in found.false_air.items():
-        where = view.restore(replace(found.head, mask=region.view(np.uint8)).fine_mask(view.voxels.shape))
+        where = view.restore(found.head.fine_mask(view.voxels.shape, region.view(np.uint8)))
         voxels[(stored == value) & (sitk.GetArrayViewFromImage(where) > 0)] = air
     view = AxialView.of(_like(view.original, voxels))
     return view, replace(found.head, voxels=Head.unknown(view).voxels)

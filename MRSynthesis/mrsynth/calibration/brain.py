@@ -46,9 +46,8 @@ def find_brain(head: Head, modality: Modality) -> np.ndarray:
 def _ct_brain_like(head: Head) -> tuple[np.ndarray, np.ndarray]:
     """What could lie inside the skull, and what has just the value of grey or white matter."""
     slices = head.upper_slices()
-    hu = (
-        head.calm_voxels if noise_of(head.voxels[slices], head.deep(slices)) > limit.NOISE_TO_SMOOTH_HU else head.voxels
-    )
+    is_noisy = noise_of(head.voxels[slices], head.deep(slices)) > limit.NOISE_TO_SMOOTH_HU
+    hu = head.calm_voxels if is_noisy else head.voxels
     return within(hu, limit.CAVITY_HU), within(hu, limit.PARENCHYMA_HU)
 
 
@@ -57,6 +56,5 @@ def _mr_brain_like(head: Head) -> tuple[np.ndarray, np.ndarray]:
     voxels, slices = head.voxels, head.upper_slices()
     deep = voxels[slices][shrink_from_edges(head.mask[slices], round(limit.CLEAR_OF_MARROW_MM / head.pixel_mm))]
     has_bright_parts = np.count_nonzero(deep > limit.MR_FAT) > 0.01 * deep.size
-    return (voxels > limit.MR_TISSUE) & (has_bright_parts | (voxels < limit.MR_FAT)), within(
-        voxels, limit.MR_PARENCHYMA
-    )
+    tissue = (voxels > limit.MR_TISSUE) & (has_bright_parts | (voxels < limit.MR_FAT))
+    return tissue, within(voxels, limit.MR_PARENCHYMA)

@@ -15,6 +15,7 @@ from mrsynth.calibration.morphology import (
     grow,
     local_mean,
     main_parts,
+    reached,
     shrink,
     shrink_from_edges,
     solid,
@@ -63,7 +64,7 @@ def mr_cranium(body: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     thick = shrink_from_edges(body, round(limit.ARM_RADIUS_MM / spacing[1]))
     if not thick.any():
         return thick
-    top = np.flatnonzero(thick.any(axis=(1, 2)))[-1]
+    top = reached(thick, 0)[-1]
     thick[: max(0, top - round(70 / spacing[0]))] = False
     return grow(main_parts(thick), round((limit.ARM_RADIUS_MM - 15) / spacing[1]))
 
@@ -75,7 +76,7 @@ def head_box(cranium: np.ndarray, body: np.ndarray, spacing: tuple[float, ...]) 
     """
     if not cranium.any():
         return (slice(0, None),) * 3
-    slices, rows, columns = (np.flatnonzero(cranium.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    slices, rows, columns = (reached(cranium, axis) for axis in range(3))
     (bottom, top), (front, back), (right, left) = (
         found[[0, -1]] * mm for found, mm in zip((slices, rows, columns), spacing, strict=True)
     )

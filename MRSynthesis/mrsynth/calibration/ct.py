@@ -12,7 +12,7 @@ from mrsynth.calibration.cranium import boxed_head, ct_cranium, head_box
 from mrsynth.calibration.head import Head
 from mrsynth.calibration.levels import Levels, brain_hu, thinned
 from mrsynth.calibration.modality import CTValues
-from mrsynth.calibration.morphology import IN_PLANE, grow, main_parts, opened, shrink, solid, spread, within
+from mrsynth.calibration.morphology import IN_PLANE, grow, main_parts, opened, reached, shrink, solid, spread, within
 from mrsynth.calibration.quality.noise import noise_of
 from mrsynth.core.contrasts import CT
 from mrsynth.core.scales import BRAIN_HU
@@ -118,7 +118,7 @@ def _bare_objects(body: np.ndarray, tissue: np.ndarray, dense: np.ndarray, crani
     """
     dense = dense & body
     bare = dense & grow(~tissue & ~shrink(grow(body, gap), gap), 2)
-    slices = np.flatnonzero(bare.any(axis=(1, 2)))
+    slices = reached(bare, 0)
     labels, count = ndimage.label(dense[slices], IN_PLANE)
     outline = dense[slices] & ~shrink(dense[slices], 1)
     exposed, whole = (np.bincount(labels[part], minlength=count + 1) for part in (outline & bare[slices], outline))
@@ -141,7 +141,7 @@ def _through_slices(seeds: np.ndarray, inside: np.ndarray) -> np.ndarray:
 
 def _in_front_of(core: np.ndarray) -> np.ndarray:
     """The (row, column) region of the face, where no holder is."""
-    rows, columns = (np.flatnonzero(core.any(axis=others)) for others in ((0, 2), (0, 1)))
+    rows, columns = reached(core, 1), reached(core, 2)
     region = np.zeros(core.shape[1:], bool)
     margin = len(columns) // 16
     region[: rows[len(rows) // 2], columns[margin] : columns[-1 - margin]] = True

@@ -6,12 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mrsynth.calibration import thresholds as limit
-from mrsynth.calibration.morphology import (
-    local_mean,
-    main_parts,
-    shrink,
-    solid,
-)
+from mrsynth.calibration.morphology import local_mean, main_parts, shrink, solid
 from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.axial import AxialView
 
@@ -114,9 +109,9 @@ class Head:
         """Where the coarse voxels lie along `axis`, in indices of the axial view."""
         return self.starts[axis] + self.strides[axis] * np.arange(self.mask.shape[axis])
 
-    def fine_mask(self, shape: tuple[int, ...]) -> np.ndarray:
-        """The mask on the axial view's own grid."""
-        mask = self.mask
+    def fine_mask(self, shape: tuple[int, ...], other: np.ndarray | None = None) -> np.ndarray:
+        """The mask, or an `other` array on its grid, on the axial view's own grid, which has this `shape`."""
+        mask = self.mask if other is None else other
         for axis in (2, 1, 0):
             nearest = np.rint((np.arange(shape[axis]) - self.starts[axis]) / self.strides[axis]).astype(int)
             mask = mask.take(nearest, axis, mode="clip")

@@ -7,7 +7,7 @@ import numpy as np
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.background import Fills, union
 from mrsynth.calibration.levels import tissue_hu
-from mrsynth.calibration.morphology import local_mean, within
+from mrsynth.calibration.morphology import local_mean, reached, within
 from mrsynth.core.contrasts import CT, MR, Modality
 from mrsynth.core.scales import BRAIN_HU
 
@@ -122,7 +122,7 @@ def _ceiling(values: np.ndarray) -> float:
 
 def _middle_of(scanned: np.ndarray) -> np.ndarray:
     """The middle third of the rows and columns of what was `scanned`."""
-    rows, columns = (np.array_split(np.flatnonzero(scanned.any(axis=others)), 3)[1] for others in ((0, 2), (0, 1)))
+    rows, columns = (np.array_split(reached(scanned, axis), 3)[1] for axis in (1, 2))
     middle = np.zeros(scanned.shape[1:], bool)
     middle[np.ix_(rows, columns)] = True
     return scanned & middle

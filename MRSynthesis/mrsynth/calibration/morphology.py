@@ -11,6 +11,11 @@ def within(values: np.ndarray | float, bounds: tuple[float, float]) -> np.ndarra
     return np.asarray((values > bounds[0]) & (values < bounds[1]))
 
 
+def reached(mask: np.ndarray, axis: int) -> np.ndarray:
+    """The indices along an `axis` at which the `mask` holds anything."""
+    return np.flatnonzero(mask.any(axis=tuple(other for other in range(3) if other != axis)))
+
+
 def grow(mask: np.ndarray, radius: int) -> np.ndarray:
     """Dilate by an octagon. Shifted copies are several times faster here than scipy's general dilation."""
     if radius > 1 and len(mask) > 2:
@@ -29,10 +34,10 @@ def opened(mask: np.ndarray, radius: int) -> np.ndarray:
 
 def spread(seeds: np.ndarray, inside: np.ndarray, steps: int) -> np.ndarray:
     """Grow `seeds` along paths that stay `inside`."""
-    reached, allowed = _packed(seeds), _packed(inside)
+    grown, allowed = _packed(seeds), _packed(inside)
     for _ in range(steps):
-        reached = _grown(reached, 1) & allowed
-    return _unpacked(reached, len(seeds))
+        grown = _grown(grown, 1) & allowed
+    return _unpacked(grown, len(seeds))
 
 
 def solid(mask: np.ndarray, radius: int) -> np.ndarray:

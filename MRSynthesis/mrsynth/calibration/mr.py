@@ -10,7 +10,7 @@ from mrsynth.calibration.background import Fills, union
 from mrsynth.calibration.cranium import boxed_head, head_box, mr_cranium, without_arms
 from mrsynth.calibration.head import Head, step_ratio
 from mrsynth.calibration.levels import Levels, mr_unit, thinned
-from mrsynth.calibration.morphology import grow, main_parts, opened, shrink_from_edges, solid
+from mrsynth.calibration.morphology import grow, main_parts, opened, reached, shrink_from_edges, solid
 from mrsynth.calibration.quality.noise import noise_floor
 from mrsynth.core.errors import MRSynthError
 
@@ -62,7 +62,7 @@ def _zero(scanned: np.ndarray, level: float, masked: float | None, stripped: boo
 
 def _find_head(coarse: Head, filled: np.ndarray) -> Head:
     head = coarse.with_mask(_head_mask(coarse.voxels, filled, coarse.pixel_mm))
-    width = np.count_nonzero(head.mask.any(axis=(0, 1))) * head.spacing[2]
+    width = len(reached(head.mask, 2)) * head.spacing[2]
     # If the slice step in the header is too large, what seems to be the trunk is brain.
     if width <= limit.HEAD_WIDTH_MM and (
         head.height_mm <= limit.HEAD_HEIGHT_MM or (step_ratio(head) or 1) > limit.USUAL_STEP_RATIO[1]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from mrsynth.core.contrasts import Contrast, parse_contrast, parse_contrasts
 from mrsynth.core.errors import MRSynthError
@@ -36,15 +37,10 @@ class Contrasts:
         self._own = {parse_contrast(name): _compiled(name, pattern) for name, pattern in (patterns or {}).items()}
         self.patterned = {*self._own, *PATTERNS}
         self.names = {*self.used, *self.patterned}
-        self._found: dict[tuple[str, str], str] = {}
+        self.of = cache(self._of)
 
-    def of(self, name: str, modality: str = "") -> str:
+    def _of(self, name: str, modality: str = "") -> str:
         """The contrast that a file name or a series description stands for; empty if none."""
-        if (name, modality) not in self._found:
-            self._found[name, modality] = self._search(name, modality)
-        return self._found[name, modality]
-
-    def _search(self, name: str, modality: str) -> str:
         if (exact := name.strip().lower()) in self.names and suits(exact, modality):
             return exact
         words = f"{'CT' if modality == 'CT' else ''} {name}".replace("_", " ").strip()

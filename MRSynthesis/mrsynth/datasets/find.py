@@ -43,21 +43,6 @@ def survey(
     return pair((_scans(Path(path), contrasts, layout, draft) for path in paths), contrasts, max_days)
 
 
-def find_cases(
-    paths: Sequence[str | Path],
-    sources: Names,
-    targets: Names,
-    patterns: Mapping[str, str] | None = None,
-    max_days: int = MAX_DAYS,
-    *,
-    extras: Names = (),
-    layout: str | None = None,
-    draft: Path | None = None,
-) -> list[Case]:
-    """The paired and unpaired cases of `survey`, which explains the arguments; at least one."""
-    return require_cases(survey(paths, sources, targets, patterns, max_days, extras=extras, layout=layout, draft=draft))
-
-
 def require_cases(pairing: Pairing) -> list[Case]:
     """The pairing's cases, or a refusal if it has none."""
     if cases := pairing.cases:

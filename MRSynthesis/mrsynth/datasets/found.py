@@ -1,6 +1,5 @@
 """The scans below a folder, before it is known whose they are."""
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,12 +9,10 @@ from pathlib import Path
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import combined
 from mrsynth.datasets.contrasts import Contrasts
-from mrsynth.datasets.scans import LEFT_OUT, SPLIT_NAMES, Scan
+from mrsynth.datasets.scans import LEFT_OUT, SPLIT_NAMES, Scan, warn
 from mrsynth.volumes.formats import ARCHIVE, is_archive, unread_format, volume_stem, volume_suffix
 
 UNPACKED = "a zip beside unpacked scans"
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -91,12 +88,12 @@ def _zipped(root: Path, archives: list[Path], unpacked: list[Found], contrasts: 
         try:
             series = [] if place in folders else list(_series(root, [path]))
         except MRSynthError as error:
-            log.warning("%s", error, extra=LEFT_OUT)
+            warn(LEFT_OUT, str(error))
             yield _file(root, Scan("", path.name, path, skip="a zip that cannot be read"))
             continue
         is_one_of_many = zips_in[path.parent] > 1 and combined(one.scan.person for one in series) is not None
         if series and place[:-1] in converted and not (is_one_of_many or path.stem.lower() in contrasts.names):
-            log.warning("%s is left out, since the files beside it may have been made from it.", path, extra=LEFT_OUT)
+            warn(LEFT_OUT, f"{path} is left out, since the files beside it may have been made from it.")
             series = []
         new = [one for one in series if (one.scan.series, one.scan.person, one.scan.visit) not in known]
         yield from new or [_file(root, Scan("", path.name, path, skip=UNPACKED))]

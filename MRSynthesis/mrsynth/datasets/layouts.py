@@ -1,6 +1,5 @@
 """The scans of a dataset folder, each with the subject that a standard, a template or its header gives it."""
 
-import logging
 import os
 import re
 from collections import defaultdict
@@ -15,7 +14,7 @@ from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.doubts import doubts, visits_in_names
 from mrsynth.datasets.found import Found, find_scans
 from mrsynth.datasets.placing import Layout, Placed
-from mrsynth.datasets.scans import KEPT_APART, LEFT_OUT, Scan
+from mrsynth.datasets.scans import KEPT_APART, LEFT_OUT, Scan, warn
 from mrsynth.datasets.standards import standard_scans
 from mrsynth.datasets.suggestions import refusal
 from mrsynth.datasets.template import Template
@@ -31,8 +30,6 @@ PLAIN = (
 )
 """What is tried, in this order, if no layout is given. Each allows folders for splits, and for visits."""
 
-log = logging.getLogger(__name__)
-
 
 def scans_in(root: Path, contrasts: Contrasts, layout: str | None, draft: Path | None) -> Iterator[Scan]:
     """Every scan in or below the folder `root`. See `find.survey` for the arguments."""
@@ -45,7 +42,7 @@ def scans_in(root: Path, contrasts: Contrasts, layout: str | None, draft: Path |
         scans = _by_template(root, find_scans(root, files, contrasts) if scans else found, contrasts, layout, draft)
     for scan in scans:
         if not (scan.skip or scan.files or os.path.exists(scan.path)):  # noqa: PTH110
-            log.warning("%s is a link that leads nowhere, and is left out.", scan.path, extra=LEFT_OUT)
+            warn(LEFT_OUT, f"{scan.path} is a link that leads nowhere, and is left out.")
             scan = replace(scan, skip="a link that leads nowhere")
         yield scan
 
@@ -94,7 +91,7 @@ def _scans(layout: Layout, placed: list[Placed], others: list[Found], is_given: 
     placed, contrasts = sorted(placed, key=_order), layout.contrasts
     scans = [one.scan for one in placed] if is_given else list(_with_headers(placed, contrasts))
     if is_given and (doubt := next(visits_in_names({scan.folder for scan in scans}), "")):
-        log.warning("%s The layout makes them two patients.", doubt, extra=KEPT_APART)
+        warn(KEPT_APART, f"{doubt} The layout makes them two patients.")
     left_out = _left_out(others, f"the layout {layout.template.text}", contrasts)
     return [*_without_misfiled(scans, placed, contrasts), *left_out]
 
@@ -165,13 +162,7 @@ def _without_misfiled(scans: list[Scan], placed: list[Placed], contrasts: Contra
         owner = "" if one.found.is_dicom else names.before_contrast(one.words[-1], contrasts)
         is_alike = re.search(r"\d\d", owner) and re.sub(r"\d", "0", owner) == re.sub(r"\d", "0", scan.subject)
         if owner and not owner.isdigit() and owner != scan.subject and (is_alike or owner in subjects):
-            log.warning(
-                "%s lies with %s's scans but is named after %s, and is left out.",
-                scan.path,
-                scan.subject,
-                owner,
-                extra=LEFT_OUT,
-            )
+            warn(LEFT_OUT, f"{scan.path} lies with {scan.subject}'s scans but is named after {owner}, and is left out.")
             scan = replace(scan, skip=f"its name says that it belongs to {owner}")
         yield scan
 
@@ -180,7 +171,6 @@ def _left_out(found: list[Found], layout: str, contrasts: Contrasts) -> list[Sca
     kinds = (*contrasts.used, MASK)
     lost = [one.scan for one in found if not one.scan.skip and contrasts.of(one.scan.name, one.scan.modality) in kinds]
     if lost:
-        more = f" The same goes for {len(lost) - 1} more." if len(lost) > 1 else ""
-        log.warning("%s does not fit %s, and is left out.%s", lost[0].path, layout, more, extra=LEFT_OUT)
+        warn(LEFT_OUT, f"{lost[0].path} does not fit {layout}, and is left out.", len(lost))
     reason = f"it does not fit {layout}"
     return [replace(one.scan, subject=one.scan.name, folder="/", skip=one.scan.skip or reason) for one in found]

@@ -4,7 +4,6 @@ Headers that disagree part a folder's scans. Headers that agree join folders, bu
 an anonymiser may give everyone one ID, and two sites may each have a patient 01.
 """
 
-import logging
 import os
 import re
 import unicodedata
@@ -18,9 +17,7 @@ from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import Person, combined, why_two_people
 from mrsynth.datasets.contrasts import Contrasts
 from mrsynth.datasets.names import PERHAPS_VISIT, is_container
-from mrsynth.datasets.scans import JOINED, KEPT_APART, Scan
-
-log = logging.getLogger(__name__)
+from mrsynth.datasets.scans import JOINED, KEPT_APART, Scan, warn
 
 
 @dataclass
@@ -92,14 +89,9 @@ def _warn_of_disagreement(scans: list[Scan]) -> None:
     one, other = scans[0], next((scan for scan in scans if why_two_people(scans[0].person, scan.person)), scans[1])
     if one.path == other.path or len(scans) > 2:  # an export of many patients is nothing to warn of
         return
-    log.warning(
-        "%s and %s are kept apart, because %s. If they are one patient's, list them in a manifest with yes in the "
-        "column 'confirmed'.",
-        one.path,
-        other.path,
-        why_two_people(one.person, other.person),
-        extra=KEPT_APART,
-    )
+    remedy = "If they are one patient's, list them in a manifest with yes in the column 'confirmed'."
+    reason = why_two_people(one.person, other.person)
+    warn(KEPT_APART, f"{one.path} and {other.path} are kept apart, because {reason}. {remedy}")
 
 
 def _completed(people: Collection[Person]) -> dict[Person, Person]:
@@ -130,11 +122,7 @@ def _identify(shares: list[_Share]) -> None:
                 if share.identity is None and share.person != Person(share.person.id):
                     share.identity = (share.dataset, share.person)
         elif is_stock and not all(share.person.is_certain for share in some):
-            log.warning(
-                "%s and %s have the patient ID of all the dataset's scans, but count as two patients.",
-                *_two(some),
-                extra=KEPT_APART,
-            )
+            warn(KEPT_APART, f"{_two(some)} have the patient ID of all the dataset's scans, but count as two patients.")
             for share in some:
                 share.name, share.identity = Path(share.first.folder).name, None
         else:
@@ -174,10 +162,9 @@ def _refuse_unfounded_join(shares: list[_Share], contrasts: Contrasts) -> None:
     people = {share.place: share for share in bare if _is_named_like_a_person(share, contrasts)}
     for rivals, remedy in ((sites, "give the sites as separate datasets"), (people, "list them in a manifest")):
         if len(rivals) > 1:
-            one, other = _two(rivals.values())
             raise MRSynthError(
-                f"{one} and {other} have the same patient ID, and nothing else says whether they are one person. If "
-                f"they are two, {remedy}. If they are one, put them into one subject's folder."
+                f"{_two(rivals.values())} have the same patient ID, and nothing else says whether they are one person. "
+                f"If they are two, {remedy}. If they are one, put them into one subject's folder."
             )
 
 
@@ -197,12 +184,7 @@ def _warn_of_doubtful_joins(people: list[list[_Share]]) -> None:
         if len(whole) > 1 and not (_is_likely(whole[0].person) and whole[0].first.folder and len(people) > 1):
             doubtful.append(_two(whole))
     if doubtful:
-        log.warning(
-            "%s and %s count as one patient, because their headers agree.%s",
-            *doubtful[0],
-            _more(doubtful),
-            extra=JOINED,
-        )
+        warn(JOINED, f"{doubtful[0]} count as one patient, because their headers agree.", len(doubtful))
 
 
 def _pools(shares: list[_Share]) -> list[list[Scan]]:
@@ -231,9 +213,9 @@ def _names(people: list[list[_Share]]) -> list[str]:
             taken.add(_folded(name))
             names[place] = name
         if any(sites):
-            across_sites.append([names[place] for place in places[:2]])
+            across_sites.append(" and ".join(names[place] for place in places[:2]))
     if across_sites:
-        log.warning("%s and %s count as two patients.%s", *across_sites[0], _more(across_sites), extra=KEPT_APART)
+        warn(KEPT_APART, f"{across_sites[0]} count as two patients.", len(across_sites))
     return names
 
 
@@ -245,12 +227,8 @@ def _site_names(sites: list[Path]) -> list[str]:
     ]
 
 
-def _two(shares: Iterable[_Share]) -> list[str]:
-    return [share.place for share in shares][:2]
-
-
-def _more(cases: Collection[object]) -> str:
-    return f" The same goes for {len(cases) - 1} more." if len(cases) > 1 else ""
+def _two(shares: Iterable[_Share]) -> str:
+    return " and ".join([share.place for share in shares][:2])
 
 
 def _folded(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import logging
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,8 +30,13 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("test", "testing"), TEST),
 }
 
-# The codes of a dataset's warnings, for a log record's `extra`. They name files, so no result keeps them as notices.
-LEFT_OUT, KEPT_APART, JOINED = ({"code": code} for code in ("left-out", "kept-apart", "joined"))
+LEFT_OUT, KEPT_APART, JOINED = "left-out", "kept-apart", "joined"
+
+
+def warn(code: str, text: str, count: int = 1) -> None:
+    """Log a warning about the first of `count` cases. It names files or people, so no result keeps it as a notice."""
+    more = f" The same goes for {count - 1} more." if count > 1 else ""
+    logging.getLogger(__package__).warning("%s%s", text, more, extra={"code": code})
 
 
 @dataclass(frozen=True)

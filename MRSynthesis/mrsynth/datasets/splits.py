@@ -1,18 +1,15 @@
 """Which patients train, which choose the best model, and which are kept back."""
 
 import hashlib
-import logging
 from collections.abc import Collection, Iterable, Mapping, Set
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.scans import JOINED, TEST, TRAIN, VALIDATION, GivenSplit, Split
+from mrsynth.datasets.scans import JOINED, TEST, TRAIN, VALIDATION, GivenSplit, Split, warn
 
 FEWEST_FOR_VALIDATION = 3  # paired patients
 
 Contents = Mapping[str, Collection[str]]
 """The digests of each subject's scans."""
-
-log = logging.getLogger(__name__)
 
 
 def assign_splits(
@@ -72,7 +69,7 @@ def same_patients(contents: Contents) -> dict[str, str]:
             owner = owners.setdefault(digest, subject)
             first, second = sorted((root(owner), root(subject)))
             if first != second:
-                log.warning("%s and %s hold the same scan, so they count as one patient.", owner, subject, extra=JOINED)
+                warn(JOINED, f"{owner} and {subject} hold the same scan, so they count as one patient.")
                 parents[second] = first
     return {subject: root(subject) for subject in contents}
 

@@ -1,16 +1,13 @@
 """The files of a dataset folder."""
 
-import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from mrsynth.core.errors import describe
-from mrsynth.datasets.scans import LEFT_OUT
+from mrsynth.datasets.scans import LEFT_OUT, warn
 
 BIDS_EXTRAS = {"code", "derivatives", "sourcedata", "stimuli"}
-
-log = logging.getLogger(__name__)
 
 
 def files_below(root: Path) -> Iterator[Path]:
@@ -41,7 +38,7 @@ def _entries(folder: Path, is_root: bool) -> tuple[list[Path], list[Path]]:
     except OSError as error:
         if is_root:
             raise
-        log.warning("%s It is left out.", describe(error), extra=LEFT_OUT)
+        warn(LEFT_OUT, f"{describe(error)} It is left out.")
         return [], []
     children = list(filter(os.path.isdir, paths))  # unlike `Path.is_dir`, this raises for no link
     others = [child for child in children if child.name not in BIDS_EXTRAS]

@@ -1,7 +1,7 @@
 """The verb `evaluate`: score one synthetic volume against an acquired one."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from mrsynth.core.notices import Notice, allowed_codes
 from mrsynth.core.progress import Progress, part, silent
 from mrsynth.evaluation.case.alignment import AlignmentKind, CaseSettings, MaskSpace, align_case
 from mrsynth.evaluation.case.reference import Reference
-from mrsynth.evaluation.case.score import CaseScores, score_case
+from mrsynth.evaluation.case.score import CaseScores
 from mrsynth.evaluation.case.synthetic import SyntheticImage, contrast_of
 from mrsynth.evaluation.metrics.scales import scale_for
 from mrsynth.evaluation.reports.case import case_page, notebook_view
@@ -36,11 +36,10 @@ WINDOWED = Notice(
 )
 
 
-@dataclass(frozen=True)
 class Evaluation(CaseScores):
     """What `evaluate` returns. In a notebook it shows as a picture and a table."""
 
-    source: sitk.Image | None = field(default=None, repr=False)
+    source: sitk.Image | None = None
 
     def _repr_html_(self) -> str:
         return notebook_view(self, self.source)
@@ -175,11 +174,12 @@ def _evaluate(
     progress(0.35, "Resampling")
     reference = Reference(scan, grid, alignment, masks, settings.mask_space)
     scale = scale_for(reference.is_ct, not scan.windowed and synthetic.in_hounsfield_units)
-    scores = score_case(synthetic.image, reference, scale, part(progress, 0.55, 1))
+    scores = Evaluation(synthetic.image, reference, scale, part(progress, 0.55, 1))
     warnings = [*scores.warnings, *synthetic.warnings]
     for region, metrics in scores.figures.items():
         if not metrics.voxels:
             warnings.append(Notice("empty-region", f"The region '{region}' has no voxels that both scans cover."))
     if scan.windowed:
         warnings.append(WINDOWED)
-    return Evaluation(scores.figures, scores.lesions, tuple(dict.fromkeys(warnings)), scores.pair, source)
+    scores.warnings, scores.source = tuple(dict.fromkeys(warnings)), source
+    return scores

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import SimpleITK as sitk
@@ -52,13 +53,20 @@ def side_by_side(panels: Sequence[tuple[str, np.ndarray]]) -> Image.Image:
     """Captioned uint8 slices of one size, in a row. A copy of the picture thus still says which is synthetic."""
     picture = Image.fromarray(np.hstack([pixels for _, pixels in panels]))
     width = picture.width // len(panels)
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(min(16, max(10, width // 21)))
     for index, (caption, _) in enumerate(panels):
-        text = " ".join(caption.split())
-        if len(text) > CAPTION_LETTERS:
-            text = f"{text[: CAPTION_LETTERS - 13]}...{text[-10:]}"
-        draw.text((index * width + 6, 4), text, fill="white", font=font, stroke_width=1, stroke_fill="black")
+        lettering = _lettering(caption, width)
+        picture.paste(lettering, (index * width, 0), lettering)
     return picture
+
+
+@lru_cache(maxsize=16)  # drawing the letters takes longer than all else in a row
+def _lettering(caption: str, width: int) -> Image.Image:
+    text, strip = " ".join(caption.split()), Image.new("RGBA", (width, 2 * CAPTION_PIXELS))
+    if len(text) > CAPTION_LETTERS:
+        text = f"{text[: CAPTION_LETTERS - 13]}...{text[-10:]}"
+    font = ImageFont.load_default(min(16, max(10, width // 21)))
+    ImageDraw.Draw(strip).text((6, 4), text, fill="white", font=font, stroke_width=1, stroke_fill="black")
+    return strip
 
 
 def stacked(rows: Sequence[Image.Image]) -> Image.Image:

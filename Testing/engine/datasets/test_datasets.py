@@ -10,8 +10,8 @@ import pytest
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.datasets.contrasts import Contrasts
-from mrsynth.datasets.find import find_cases, survey
-from Testing.support.dataset_files import found, hospital_export, make, pairs_in, scan_names, series
+from mrsynth.datasets.find import survey
+from Testing.support.dataset_files import find_cases, found, hospital_export, make, pairs_in, scan_names, series
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def test_a_real_patients_series(hospital):
 
 def test_pairing_needs_neither_torch_nor_simpleitk(hospital):
     script = (
-        "import sys; from mrsynth.datasets.find import find_cases;"
-        "find_cases(sys.argv[1:], 'ct', 't2'); assert not {'torch', 'SimpleITK'} & set(sys.modules)"
+        "import sys; from mrsynth.datasets.find import survey;"
+        "survey(sys.argv[1:], 'ct', 't2'); assert not {'torch', 'SimpleITK'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, hospital], check=True)

@@ -12,11 +12,11 @@ import SimpleITK as sitk
 
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import KEYWORDS, Person, content_digest, two_patients, why_two_people
-from mrsynth.datasets.find import find_cases, survey
+from mrsynth.datasets.find import survey
 from mrsynth.datasets.manifest import write_manifest
 from mrsynth.datasets.scans import Scan
 from mrsynth.datasets.splits import assign_folds, assign_splits
-from Testing.support.dataset_files import found, make, pairs_in, series
+from Testing.support.dataset_files import find_cases, found, make, pairs_in, series
 
 
 def person(text):

@@ -7,9 +7,9 @@ from collections import defaultdict
 import pytest
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.find import find_cases, survey
+from mrsynth.datasets.find import survey
 from mrsynth.datasets.splits import assign_folds, assign_splits
-from Testing.support.dataset_files import found, make, pairs_in, series
+from Testing.support.dataset_files import find_cases, found, make, pairs_in, series
 
 
 def patients(root, **options):

@@ -7,10 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.find import find_cases, survey
+from mrsynth.datasets.find import survey
 from mrsynth.datasets.manifest import write_manifest
 from mrsynth.reporting.tables import write_csv
-from Testing.support.dataset_files import found, hospital_export, make, pairs_in, scan_names, series
+from Testing.support.dataset_files import find_cases, found, hospital_export, make, pairs_in, scan_names, series
 
 AWKWARD = ["NA", "Nan", "# 12", "1E+5", "#REF!", "=1+1", "-", "'q", "'t Hart", '"q"', "a\nb,,,,,,,,,,,,", "a\rb", " a "]
 AWKWARD += [

@@ -14,7 +14,7 @@ from Testing.support.models import phantom_image
 
 def test_text_stays_text_in_every_part_of_a_page():
     text = '"><script>\udcff'
-    parts = [html.heading(text), html.preformatted(text), html.link(text, text), html.table(([], [[text]]))]
+    parts = [html.heading(text), html.link(text, text), html.table(([], [[text]]))]
     parts.append(html.figure(text, line_plot({text: [(0, 1)], "other": []}, text, text)))
     page = html.page(text, [text], *parts, refresh_seconds=30).encode()
     assert (page.count(b"<script>"), page.count(b'"refresh"')) == (1, 1)

@@ -309,7 +309,7 @@ def test_one_side_of_a_head_is_named_as_that(contrast, columns):
     assert codes(drawn(contrast)[4:, :, columns], f"{contrast}-t2") == ["one-side"]
 
 
-@pytest.mark.parametrize("degrees", [-30, 20])
+@pytest.mark.parametrize("degrees", [-30, 5, 20])
 @pytest.mark.parametrize("axes", [(0, 2), (1, 2)], ids=["to a shoulder", "turned"])
 def test_a_head_that_leans_has_a_right_header(degrees, axes):
     hu = ndimage.zoom(with_face(drawn("ct"))[2:], (2, 0.48, 0.48), order=0)

@@ -12,7 +12,6 @@ import SimpleITK as sitk
 
 import mrsynth
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.find import find_cases
 from mrsynth.models.catalogue import find_model
 from mrsynth.models.description import CALIBRATION
 from mrsynth.models.editing import edit_card
@@ -25,6 +24,7 @@ from mrsynth.training.loop.measuring import Measurement
 from mrsynth.training.run import journal
 from mrsynth.volumes.files import read_volume
 from mrsynth.volumes.provenance import provenance_of
+from Testing.support.dataset_files import find_cases
 from Testing.tools.make_released import PIX2PIX, STOPPED, UNET
 
 RELEASED = Path(__file__).parents[2] / "released"

@@ -15,7 +15,6 @@ import torch
 import mrsynth
 from mrsynth.cli import main
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.find import find_cases
 from mrsynth.models.catalogue import find_model, fold_models
 from mrsynth.models.editing import edit_card
 from mrsynth.models.patients import split_in_model
@@ -26,6 +25,7 @@ from mrsynth.training.loop import loop
 from mrsynth.training.loop.measuring import Measurement
 from mrsynth.training.record import read_record
 from mrsynth.training.run import journal
+from Testing.support.dataset_files import find_cases
 from Testing.support.models import identity_model
 from Testing.support.training_data import SMALL, write_dataset
 

@@ -19,7 +19,6 @@ import torch
 import mrsynth
 from mrsynth.cli import main
 from mrsynth.core.errors import MRSynthError
-from mrsynth.datasets.find import find_cases
 from mrsynth.models.catalogue import find_model
 from mrsynth.models.patients import split_in_model
 from mrsynth.outputs import atomic, claimed_folder
@@ -30,6 +29,7 @@ from mrsynth.training.loop.measuring import Measurement
 from mrsynth.training.record import read_record
 from mrsynth.training.run import journal
 from mrsynth.training.simulation.levels import LEVELS
+from Testing.support.dataset_files import find_cases
 from Testing.support.held_files import held_open
 from Testing.support.label_phantom import label_phantom
 from Testing.support.models import identity_model, phantom_image

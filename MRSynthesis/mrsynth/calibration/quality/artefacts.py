@@ -1,7 +1,6 @@
 """What spoils a scan of a head: empty slices, noise, and in CT rounding, clipping, metal and streaks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy import ndimage
 from mrsynth.calibration import Calibration
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.levels import thinned
-from mrsynth.calibration.morphology import grow, local_mean, opened, shrink, solid
+from mrsynth.calibration.morphology import grow, local_mean, opened, reached, shrink, solid
 from mrsynth.calibration.quality.noise import noise_floor, noise_of
 from mrsynth.core.contrasts import CT
 from mrsynth.core.notices import Notice
@@ -39,7 +38,7 @@ def _mr_noise(scan: Calibration) -> float:
     """In the scan's unit, and on its own grid, where less of the anatomy looks like noise than on the coarse one."""
     upper = scan.head.upper_slices()[[0, -1]]
     plane = scan.view.voxels[scan.head.positions(0)[upper]].astype(np.float32)
-    deep = replace(scan.head, mask=scan.head.deep(upper)).fine_mask(plane.shape)
+    deep = scan.head.fine_mask(plane.shape, scan.head.deep(upper))
     return noise_floor(plane, deep) / scan.level
 
 
@@ -63,7 +62,7 @@ def _ct_notices(scan: Calibration, cranium: np.ndarray, averaging: float) -> Ite
             "The CT was clipped to a window, so it cannot be checked for metal and streaks, which can be drawn as "
             "lesions. Use the original series if you have it.",
         )
-    found = np.flatnonzero(cranium.any(axis=(1, 2)))
+    found = reached(cranium, 0)
     reach, stride = int(limit.BRAIN_MARGIN_MM / scan.view.spacing[0]), scan.head.strides[0]
     first, last = scan.head.positions(0)[found[[0, -1]]]
     brain_slices = range(max(0, first - reach), min(len(scan.view.voxels), last + reach + 1))
@@ -92,7 +91,7 @@ def _with_metal(scan: Calibration, cranium: np.ndarray, slices: range, noise: fl
         return []
     shape = (1, *view.voxels.shape[1:])
     near = grow(head.mask.max(axis=0, keepdims=True), round(limit.METAL_REACH_MM / head.pixel_mm))
-    around = replace(head, mask=near).fine_mask(shape)[0]
+    around = head.fine_mask(shape, near)[0]
     # At a low energy, bone reads as high as metal does. Then metal is certain only within the brain.
     bone = thinned(head.voxels[head.mask & (head.voxels > limit.BONE_HU)])
     densest_bone = limit.METAL_OVER_BONE * np.percentile(bone, 90) if bone.size else 0
@@ -101,7 +100,7 @@ def _with_metal(scan: Calibration, cranium: np.ndarray, slices: range, noise: fl
 
     def largest_mm2(index: int) -> float:
         plane, nearest = view.voxels[index], np.abs(head.positions(0) - index).argmin()
-        in_brain = replace(head, mask=brain[[nearest]]).fine_mask(shape)[0]
+        in_brain = head.fine_mask(shape, brain[[nearest]])[0]
         labels, _ = ndimage.label((plane >= limit.METAL_HU) & around & (in_brain | (plane > densest_bone)))
         return float(np.bincount(labels[labels > 0], minlength=1).max() * view.spacing[1] * view.spacing[2])
 

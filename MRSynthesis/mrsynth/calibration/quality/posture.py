@@ -11,7 +11,7 @@ from scipy import ndimage
 from mrsynth.calibration import Calibration
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.head import Head, step_ratio
-from mrsynth.calibration.morphology import opened, within
+from mrsynth.calibration.morphology import opened, reached, within
 from mrsynth.core.contrasts import CT
 from mrsynth.core.notices import Notice, Severity
 
@@ -25,9 +25,7 @@ def geometry_notice(scan: Calibration) -> Notice | None:
     cut = ends > limit.OPEN_END
     if posture and (swapped := posture.swapped_axes(cut)):
         return swapped
-    length, width = (
-        np.count_nonzero(scan.head.mask.any(axis=(0, 3 - axis))) * scan.head.spacing[axis] for axis in (1, 2)
-    )
+    length, width = (len(reached(scan.head.mask, axis)) * scan.head.spacing[axis] for axis in (1, 2))
     if cut[2].any() and ends[2].min() < limit.OPEN_END * ends[2].max() and width < limit.NARROWEST_HEAD * length:
         return ONE_SIDE
     step = None if cut[1:].any() else _slice_step(scan)
@@ -95,7 +93,8 @@ class _Posture:
         is_half = cut[2].any() and (cut[0].any() or least > limit.PLAIN_SYMMETRY * asymmetry[1 - axis])
         if asymmetry[2] <= odd or cut[axis].any() or is_half:
             return None
-        if any(_asymmetry(self._turned(*angles), 2) <= least for angles in product(limit.LEANING_DEGREES, repeat=2)):
+        leaning = (_asymmetry(self._turned(*angles), 2) for angles in product(limit.LEANING_DEGREES, repeat=2))
+        if any(one <= max(least, limit.LEAST_ASYMMETRY) for one in leaning):
             return None
         seen = ("top to bottom", "front to back")[axis]
         text = f"The head is symmetric from what the header calls {seen}, and not from left to right. {ADVICE}"
@@ -105,7 +104,7 @@ class _Posture:
     def turned_over(self) -> Notice | None:
         """Whether the head stands on its end, or its skull base and sinuses do not lie below and in front."""
         bottom, top = self.head.areas[self.head.areas > 0][[0, -1]] / self.head.areas.max()
-        height, length = [np.count_nonzero(self.mask.any(axis=(other, 2))) for other in (1, 0)] * self.spacing[:2]
+        height, length = (len(reached(self.mask, axis)) * self.spacing[axis] for axis in (0, 1))
         if max(bottom, top) < limit.CLOSED_END and height > limit.ON_END * length and not self.head.cut:
             return Notice("orientation", f"The slices that the header calls axial seem to be coronal. {ADVICE}")
         deep = ndimage.distance_transform_edt(self.mask, self.spacing) > limit.BELOW_SKULL_MM
@@ -129,8 +128,7 @@ class _Posture:
         matrix = rolled @ yawed * self.spacing / self.spacing[:, None]
         offset = ndimage.center_of_mass(self.shade) - matrix @ (np.array(self.shade.shape) - 1) / 2
         # Beyond the scan nothing is known, so the ends of a slab that lies askew do not count against the head.
-        turned = ndimage.affine_transform(self.shade, matrix, offset, order=1, mode="nearest")
-        return np.asarray(turned)
+        return ndimage.affine_transform(self.shade, matrix, offset, order=1, mode="nearest")
 
 
 def _asymmetry(shade: np.ndarray, axis: int) -> float:

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.head import Head
-from mrsynth.calibration.morphology import within
+from mrsynth.calibration.morphology import reached, within
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def measure_fluid(head: Head, unit: float) -> Fluid:
     upper = head.upper_slices()
     voxels, deep = head.voxels[upper], head.deep(upper)
     # The front may hold the orbits' fat, which is bright in every contrast.
-    rows = np.flatnonzero(deep.any(axis=(0, 2)))
+    rows = reached(deep, 1)
     deep[:, : rows[len(rows) // 3]] = False
     side = 2 * round(limit.DETAIL_MM / head.pixel_mm / 2 - 0.25) + 1
     detail = voxels - ndimage.uniform_filter(voxels, (1, max(side, 3), max(side, 3)))

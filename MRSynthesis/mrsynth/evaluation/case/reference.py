@@ -1,7 +1,7 @@
 """An acquired scan on another scan's grid, with the regions and the intensity window that every score uses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
@@ -135,9 +135,7 @@ class Reference:
         rim = max(1, round(RIM_MM / outline.spacing[1]))
         missing = grow(opened((coarse & BLANK > 0) & outline.mask, rim), rim)
         if missing.any():
-            for flags, inside in zip(
-                self.flags, replace(outline, mask=missing).fine_mask(grid.voxels.shape), strict=True
-            ):
+            for flags, inside in zip(self.flags, outline.fine_mask(grid.voxels.shape, missing), strict=True):
                 if inside.any():
                     flags[inside & (flags & BLANK > 0) if (flags & HEAD).any() else slice(None)] = 0
 
@@ -146,7 +144,7 @@ def _flags(scan: Calibration) -> sitk.Image:
     head = scan.head
     blank = opened(head.voxels <= scan.modality.air, 2) & ~head.mask
     flags = COVERED + HEAD * head.mask + BRAIN * scan.brain + INTERIOR * head.interior() + BLANK * blank
-    fine = replace(head, mask=flags.astype(np.uint8)).fine_mask(scan.view.voxels.shape)
+    fine = head.fine_mask(scan.view.voxels.shape, flags.astype(np.uint8))
     fine[_blank_slices(scan.view, scan)] = COVERED | BLANK
     return scan.view.restore(fine)
 

@@ -12,7 +12,7 @@ from typing import Any
 from mrsynth.core.contrasts import Contrast, parse_contrast
 from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.notices import Notice
-from mrsynth.datasets.find import find_cases, survey
+from mrsynth.datasets.find import require_cases, survey
 from mrsynth.datasets.scans import Case
 from mrsynth.datasets.splits import same_patients
 from mrsynth.evaluation.case.synthetic import COMMON_CONTRASTS
@@ -46,7 +46,7 @@ class Cohort:
         source: The contrast to which cases are aligned. Without a model or this, it is the first of CT, T1, T2 and
             FLAIR that a subject has beside the target.
         target: The contrast that is scored. It is needed without a model, and chooses among a model's targets.
-        reading: How the datasets are laid out and paired, as `find_cases` takes it.
+        reading: How the datasets are laid out and paired, as `survey` takes it.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Cohort:
         else:
             hint = Hint("target", "name that contrast") if results else None
             raise MRSynthError("Give a model, or folders of results and the contrast that they show.", hint=hint)
-        self._visits = find_cases(datasets, self.sources, self.target, **reading)
+        self._visits = require_cases(survey(datasets, self.sources, self.target, **reading))
         self.cases = [case for case in self._visits if case.has(*self.sources, self.target)]
         if not self.cases:
             sources = " and a ".join(self.sources)

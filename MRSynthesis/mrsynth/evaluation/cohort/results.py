@@ -31,9 +31,7 @@ class Patient:
     scores: dict[str, Scores] = field(default_factory=dict)  # by model; the mean over visits
     lesions: dict[str, list[Lesion]] = field(default_factory=dict)  # by model: those in the patient's own masks
     invented: dict[str, list[float]] = field(default_factory=dict)  # by model: each visit's largest finding, in mm2
-    failed: set[str] = field(
-        default_factory=set
-    )  # the models that gave no usable image, and were scored on an empty one
+    failed: set[str] = field(default_factory=set)  # the models that gave no image, and were scored on an empty one
     planes: list[Plane] = field(default_factory=list, repr=False)
 
 
@@ -59,9 +57,7 @@ class CohortScores:
     scale: Scale
     folds: dict[str, int] = field(default_factory=dict)  # how many, by model
     inserted_lesions: dict[str, dict[str, float]] = field(default_factory=dict)  # by model: the figures of that test
-    failures: dict[str, str] = field(
-        default_factory=dict
-    )  # the cause, by "case" or "case, model"; both may name people
+    failures: dict[str, str] = field(default_factory=dict)  # the cause, by "case" or "case, model"; may name people
     selection: tuple[Notice, ...] = ()  # on who is counted, and on what scale
 
     @cached_property
@@ -107,10 +103,8 @@ class CohortScores:
         """The warnings without which the figures would be misread. Every file holds them."""
         notes = list(self.selection)
         for model, count in Counter(model for patient in self.patients for model in sorted(patient.failed)).items():
-            text = (
-                f"{model} gave no usable image for {count} of {len(self.patients)} patients. An empty one was scored."
-            )
-            notes.append(Notice("method-failed", text))
+            text = f"{model} gave no usable image for {count} of {len(self.patients)} patients."
+            notes.append(Notice("method-failed", f"{text} An empty one was scored."))
         if len(self.patients) == 1:
             text = "With one patient, the lookup table is fitted to that patient, which flatters it."
             notes.append(Notice("baseline-fitted", text))
@@ -138,14 +132,8 @@ class CohortScores:
                 marks = patient.trained_on.get(model, ""), "yes" if model in patient.failed else ""
                 for region in filter(scores.__contains__, self.regions):
                     rows.append([label, model, region, *map(scores[region].get, self.metric_names), *marks])
-        return [
-            "Patient",
-            "Model",
-            "Region",
-            *(METRICS[name] for name in self.metric_names),
-            "Trained on",
-            "Failed",
-        ], rows
+        metrics = [METRICS[name] for name in self.metric_names]
+        return ["Patient", "Model", "Region", *metrics, "Trained on", "Failed"], rows
 
     def summary_table(self) -> Table:
         """One row for each region, model and metric."""

@@ -16,7 +16,7 @@ from mrsynth.core.progress import Progress
 from mrsynth.datasets.scans import Case
 from mrsynth.evaluation.case.alignment import Alignment, CaseSettings, align_case, contrast_faults
 from mrsynth.evaluation.case.reference import BRAIN, Reference
-from mrsynth.evaluation.case.score import score_case
+from mrsynth.evaluation.case.score import CaseScores
 from mrsynth.evaluation.cohort.baseline import BinnedSource
 from mrsynth.evaluation.cohort.cases import Cohort, Member
 from mrsynth.evaluation.cohort.masks import CohortMasks
@@ -177,11 +177,11 @@ class CohortScorer:
         def score(name: str, predictions: Iterable[Prediction]) -> None:
             folds = []
             for image, warnings in predictions:
-                scores = score_case(image, reference, scale)
+                scores = CaseScores(image, reference, scale)
                 folds.append({region: metrics.as_dict() for region, metrics in scores.figures.items()})
                 patient.warnings.extend(warning.prefixed(f"{name}: ") for warning in warnings)
             patient.scores[name], patient.lesions[name] = mean_scores(folds), scores.lesions  # of the last fold
-            made = scores.pair.view.voxels
+            made = scores.view.voxels
             if test_lesions and name != BASELINE and name not in patient.failed:
                 real, brain = reference.view, reference.flags & BRAIN > 0
                 patient.invented[name] = [largest_invention_mm2(made, real.voxels, brain, real.spacing[1:])]

@@ -64,7 +64,7 @@ class Metrics:
     relative_rmse: float | None = None
     relative_psnr: float | None = None
     mi: float | None = None
-    slice_mae: dict[int, float] = field(default_factory=dict)  # by index, for the slices that the region reaches
+    slice_mae: dict[int, float] = field(default_factory=dict, repr=False)  # by index, for the region's slices
 
     def as_dict(self) -> dict[str, float | None]:
         return {name: getattr(self, name) for name in METRICS}

@@ -19,10 +19,10 @@ class Scale:
     """What the figures and the difference map are measured in."""
 
     text: str
-    unit: str
-    low: float  # PSNR and SSIM are taken over the range from `low` to `high`
-    high: float
-    colour_range: float  # the colours of a difference map saturate here, the same for every case
+    unit: str = "grey levels"
+    low: float = 0  # PSNR and SSIM are taken over the range from `low` to `high`
+    high: float = TOP_LEVEL
+    colour_range: float = TOP_LEVEL / 2  # the colours of a difference map saturate here, the same for every case
 
     def __str__(self) -> str:
         return self.text
@@ -34,19 +34,9 @@ class Scale:
 
 MR_LEVELS = Scale(
     f"grey levels from 0 to {TOP_LEVEL:g} at the acquired head's {TOP_PERCENTILE:g}th percentile, "
-    "with the interior's medians matched",
-    "grey levels",
-    0,
-    TOP_LEVEL,
-    TOP_LEVEL / 2,
+    "with the interior's medians matched"
 )
-CT_WINDOW_LEVELS = Scale(
-    f"grey levels from 0 to {TOP_LEVEL:g} for the window from 0 to {CT_WINDOW_HU:g} HU",
-    "grey levels",
-    0,
-    TOP_LEVEL,
-    TOP_LEVEL / 2,
-)
+CT_WINDOW_LEVELS = Scale(f"grey levels from 0 to {TOP_LEVEL:g} for the window from 0 to {CT_WINDOW_HU:g} HU")
 HOUNSFIELD = Scale("Hounsfield units", "HU", *CHALLENGE_RANGE_HU, 500.0)
 
 

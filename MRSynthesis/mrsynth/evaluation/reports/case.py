@@ -52,14 +52,14 @@ def notebook_view(scores: CaseScores, source: sitk.Image | None) -> str:
 
 
 def _planes(scores: CaseScores, source: sitk.Image | None, counts: Sequence[int]) -> list[html.Plane]:
-    pair, reference = scores.pair, scores.pair.reference
+    reference = scores.reference
     pictures = SlicePictures(reference.view, reference.head_and_brain, counts)
     if source is not None:
         view = AxialView.of(source if same_grid(source, scores.synthetic) else resample(source, scores.synthetic))
         pictures.add("source", view.voxels, display_window(view.voxels, modality_of(source) is CT))
-    pictures.add("SYNTHETIC", pair.view.voxels, pair.window)
-    pictures.add("acquired", reference.view.voxels, reference.shown_window(pair.scale))
-    pictures.add_difference("synthetic minus acquired", pair.difference, pair.scale.colour_range)
+    pictures.add("SYNTHETIC", scores.view.voxels, scores.window)
+    pictures.add("acquired", reference.view.voxels, reference.shown_window(scores.scale))
+    pictures.add_difference("synthetic minus acquired", scores.difference_in, scores.scale.colour_range)
     return pictures.planes()
 
 
