@@ -18,6 +18,8 @@ FEW_VISITS = 5  # more kinds of ending than this, and than there are stems, coun
 _ANYONE = r"sub(j|ject)?|p(at|atient|t)?|case|id|anon\w*"
 _CODE = re.compile(rf"({_ANYONE}) ?\d+")
 _GROUP = re.compile(rf"{_ANYONE}|all|hc|controls?|(site|cent(re|er)|hospital|clinic|scanner|cohort|group) ?\w{{0,2}}")
+_COHORT = re.compile(r"(\w+oma|tumou?r|stroke|trauma|normal|healthy|patient|subject|case|volunteer|(fe)?male)s?")
+_SHORT_DATE = re.compile(r"\d{6}|\d{8}")  # in any order; or else an ID, if all names start alike
 
 
 def doubts(placed: Sequence[Placed], contrasts: Contrasts) -> Iterator[str]:
@@ -34,10 +36,11 @@ def doubts(placed: Sequence[Placed], contrasts: Contrasts) -> Iterator[str]:
 
 
 def visits_in_names(subjects: Collection[str]) -> Iterator[str]:
-    """Names that differ only in a word such as "baseline", or in a first or last word that is used as visits are."""
+    """Names that differ only in word order, in a word such as "baseline", or in one that is used as visits are."""
     by_stem: dict[Hashable, list[str]] = defaultdict(list)
     for name in sorted(subjects):
-        stem = " ".join(re.findall(r"\d+|[^\W\d_]+", names.PERHAPS_VISIT.sub(" ", name).casefold()))
+        rest = names.PERHAPS_VISIT.sub(" ", names.spaced(name)).casefold()
+        stem = " ".join([*sorted(re.findall(r"[^\W\d_]+", rest)), *re.findall(r"\d+", rest)])
         if stem and not _GROUP.fullmatch(stem):
             by_stem[stem].append(name)
     alike = [*(some for some in by_stem.values() if len(some) > 1), *_alike_but_for_a_word(subjects)]
@@ -60,10 +63,11 @@ def _alike_but_for_a_word(subjects: Collection[str]) -> Iterator[list[str]]:
         for stem, group in groups.items():
             text = " ".join(stem)
             is_anyone = _GROUP.fullmatch(text) or (end == 0 and text.isdigit())  # case_1 and case_2, or HC_01 and PD_01
-            are_labels = are_few and not is_anyone and any(uses[word] > 1 or len(word) == 1 for word in group)
+            are_labels = are_few and any(uses[word] > 1 or len(word) == 1 for word in group)
+            are_dates = len(groups) > 1 and all(map(_SHORT_DATE.fullmatch, group))
             if stem in by_words:
                 yield [by_words[stem], *group.values()]
-            elif len(group) > 1 and (are_labels or _CODE.fullmatch(text)):
+            elif len(group) > 1 and (((are_labels or are_dates) and not is_anyone) or _CODE.fullmatch(text)):
                 yield list(group.values())
 
 
@@ -89,7 +93,8 @@ def _visits_that_are_none(used: list[Placed]) -> Iterator[str]:
         if any(map(names.VISIT.search, one.fields["{contrast}"])):
             yield f"{one.found.parts[-1]} may name a visit or a patient after its contrast."
     for one in used:
-        is_group = not one.fields["{subject}"] or _GROUP.fullmatch(one.scan.folder.casefold())
+        name = one.scan.folder.casefold()
+        is_group = not one.fields["{subject}"] or _GROUP.fullmatch(name) or _COHORT.fullmatch(name)
         if is_group and len(visits[one.scan.folder]) > 1:
             first, second, *_ = sorted(visits[one.scan.folder])
             yield f"{first} and {second} in {one.scan.folder} may be two patients or two visits."
@@ -110,14 +115,13 @@ def _people_in_file_names(files: list[Placed], contrasts: Contrasts) -> Iterator
         kinds = {words: {one.scan.contrast for one in some} for words, some in by_words.items()}
         if kinds.get(frozenset(), set()) >= set().union(*kinds.values()):
             continue  # t1 and t2 are the subject's, and t1_smooth and t2_sharp are made from them
-        if all_have_names or any(words and len(some) > 1 for words, some in kinds.items()):
-            for ours, theirs in combinations(by_words, 2):
-                if (
-                    ours - theirs
-                    and theirs - ours
-                    and (all_have_names or len(kinds[ours]) > 1 or len(kinds[theirs]) > 1)
-                ):
-                    yield _two_people(by_words[ours][0], by_words[theirs][0])
+        if not (all_have_names or any(words and len(some) > 1 for words, some in kinds.items())):
+            continue  # which spares comparing every two of a subject's files
+        for ours, theirs in combinations(by_words, 2):
+            spans_contrasts = len(kinds[ours]) > 1 or len(kinds[theirs]) > 1
+            if ours - theirs and theirs - ours and (all_have_names or spans_contrasts):
+                first, second = ("/".join(by_words[words][0].found.parts) for words in (ours, theirs))
+                yield f"{first} and {second} may be the scans of two patients."
 
 
 def _people_in_studies(series: list[Placed], contrasts: Contrasts) -> Iterator[str]:
@@ -129,8 +133,3 @@ def _people_in_studies(series: list[Placed], contrasts: Contrasts) -> Iterator[s
         is_one_heap = one.scan.person and one.scan.path == other.scan.path
         if one.branch != other.branch or (one.found.scan.visit != other.found.scan.visit and not is_one_heap):
             yield f"{one.scan.folder} holds several studies whose headers do not say if they are one patient's."
-
-
-def _two_people(*placed: Placed) -> str:
-    one, other = ("/".join(one.found.parts) for one in placed)
-    return f"{one} and {other} may be the scans of two patients."

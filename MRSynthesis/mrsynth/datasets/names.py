@@ -33,7 +33,10 @@ def _among_words(pattern: str) -> re.Pattern[str]:
 
 
 VISIT = _among_words(_VISIT)
-PERHAPS_VISIT = _among_words(rf"{_VISIT}|{_SHORT_VISIT}|{_COPY}|(study|exam|scan|fu|[vtdwm]|mri?)[-_ ]?\d+d?|bl|fu")
+PERHAPS_VISIT = _among_words(
+    rf"{_VISIT}|{_SHORT_VISIT}|{_COPY}|(study|exam|scan|fu|[vtdwm]|mri?)[-_ ]?\d+d?|bl|fu"
+    r"|(\d\d?[-_ ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-_ ]?(19|20)\d\d"
+)
 """What may be a visit where it is joined to a subject's name."""
 
 _VISIT_FOLDER = re.compile(rf"(({_VISIT}|{_SHORT_VISIT}|{_COPY}|{_CONTAINER}|space)([-_ ]+|$)){{1,4}}", re.IGNORECASE)
@@ -57,6 +60,11 @@ def unexplained(name: str, contrasts: Contrasts) -> frozenset[str]:
         return frozenset()
     words = re.findall(r"[^\W_]+", re.sub(r"(run|echo|series)[-_ ](?=\d)", r"\1", name.casefold()))
     return frozenset(word for word in words if not (_DESCRIPTION.fullmatch(word) or contrasts.of(word)))
+
+
+def spaced(name: str) -> str:
+    """With a space between the words of "annaPre"."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
 
 
 def before_contrast(name: str, contrasts: Contrasts) -> str:

@@ -24,7 +24,7 @@ NNUNET_FOLDER = re.compile(r"(?P<kind>images|labels)(?P<split>Tr|Ts)")
 NNUNET_IMAGE = re.compile(r"(?P<subject>.+)_(?P<channel>\d{4})")
 # BraTS since 2023, and two of its sources, end a case's name in the time point.
 BRATS_IMAGE = re.compile(
-    r"(?P<subject>BraTS-[A-Z]+(-RT)?-\d{4,5}|UPENN-GBM-\d{5}|UCSF-PDGM-\d{3,4})"
+    r"(?P<subject>BraTS-[A-Z]+(-RT)?-\d{4,5}|UPENN-GBM-\d{5}|UCSF-PDGM-\d{3,4}|Bra[tT][sS]1\d(_[^_]+){2}_\d)"
     r"([-_](?P<visit>\d{1,3}|FU\d+d))?[-_](?P<name>\D.*)"
 )
 

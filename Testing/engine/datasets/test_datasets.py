@@ -126,6 +126,14 @@ def test_the_time_points_of_brats_and_its_sources_are_one_patients(tmp_path, cas
     assert {scan.path.parent.name for scan in (*later.scans.values(), later.masks["seg"])} == {cases[1]}
 
 
+def test_an_earlier_brats_is_read_through_its_folders_of_grades(tmp_path):
+    cases = {"Brats18_2013_2_1": "HGG", "Brats18_CBICA_AAB_1": "HGG", "Brats18_2013_0_1": "LGG"}
+    make(tmp_path, *(f"{grade}/{case}/{case}_{name}.nii" for case, grade in cases.items() for name in ("t1", "t2")))
+    assert {name: list(scans) for name, scans in found([tmp_path], tmp_path, "t1", "t2").items()} == {
+        case: ["t1", "t2"] for case in cases
+    }
+
+
 def test_a_files_name_outvotes_its_folders_unless_that_adds_to_it(tmp_path):
     make(tmp_path, *(f"a/{name}.nii" for name in ("T1w/T1w_acpc", "T1w/T2w_acpc", "T1w/T1wDividedByT2w", "t1ce/t1")))
     assert found([tmp_path], tmp_path, "t1", "t2") == {

@@ -58,6 +58,7 @@ def test_plain_layouts_need_no_template(tmp_path, layout, subjects):
         ("2013_23", "CBICA_ALU", "TCIA01_378", "TCIA01_499", "TCIA02_370", "c07", "stroke"),
         tuple(f"{group}_{number:02}" for group in ("HC", "PD") for number in range(1, 9)),
         ("case_20200101", "case_20200102", "control_1", "control_2"),
+        ("MRN_104312", "MRN_221011", "MRN_301122"),
         ("l01", "l03", "m1", "m3"),
         ("Doe_Jane", "Doe_John", "Roe_Ann"),
     ],
@@ -118,6 +119,8 @@ UNCLEAR = {  # the names before the contrast; the layout that is suggested; the 
     "anna-early/ anna-late/ bert-early/": ("{subject}-{visit}/{contrast}", 2),
     "anna_2020_01_01/ anna_2021_01_01/ bert_2020_01_01/": ("{subject}_{visit}/{contrast}", 2),
     "anna_2020-01-01_ anna_2021-01-01_ bert_2020-01-01_": ("{subject}_{visit}_{contrast}", 2),
+    "anna_200110/ anna_210312/ bert_200215/": ("{subject}_{visit}/{contrast}", 2),
+    "Jan2020_anna/ Mar2021_anna/ Feb2020_bert/": ("{visit}_{subject}/{contrast}", 2),
     "trial_2024-03-01/ trial_2024-06-01/": ("{subject}/{contrast}", 2),
     "20200101/ 20200102/": ("{subject}/{contrast}", 2),
     "north/01/ north/02/ south/01/ south/02/": ("{site}/{subject}/{contrast}", 4),
@@ -139,6 +142,13 @@ def test_an_unclear_layout_is_refused_with_the_template_and_a_draft_that_read_it
     assert (hint.option, hint.value) == ("layout", layout)
     for subjects in (patients(root, layout=layout), patients(tmp_path / "out/draft.csv")):
         assert (len(subjects), len(set(subjects))) == (len(starts.split()), people)
+
+
+@pytest.mark.parametrize(
+    "folders", ["annaPre annaPost bertPre", "train/Doe_John test/John_Doe", "glioma/20200101 glioma/20200301 bert"]
+)
+def test_other_names_that_leave_a_doubt_are_refused(tmp_path, folders):
+    refusal(make(tmp_path, *pairs_in(*folders.split())))
 
 
 def test_a_tree_that_no_template_fits_gets_a_draft_to_fill_in_which_is_never_replaced(tmp_path):

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from mrsynth.core.errors import MRSynthError, describe
 from mrsynth.core.notices import Notice
+from mrsynth.datasets.names import spaced
 from mrsynth.datasets.scans import Case
 from mrsynth.evaluation.case.reference import labels_of
 from mrsynth.volumes.files import as_mask
@@ -70,4 +71,4 @@ class CohortMasks:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return re.findall(r"[^\W_]+", spaced(name).casefold())
