@@ -78,9 +78,9 @@ class Reference:
             self.masks.append(Mask(_on_grid(mask, self.view, transform if moves else sitk.Transform()), regions))
         self.window = (0.0, CT_WINDOW_HU) if self.is_ct else mr_window(self.sample(self.view.voxels, HEAD))
 
-    def sample(self, voxels: np.ndarray, region: int) -> np.ndarray:
+    def sample(self, voxels: np.ndarray, region: int, enough: int = MAX_SAMPLES) -> np.ndarray:
         """The values of `voxels` in the `region`, which is a bit of `flags`; of a large volume, an even selection."""
-        step = 1 + int(np.sqrt(voxels.size / (4 * MAX_SAMPLES)))
+        step = 1 + int(np.sqrt(voxels.size / (4 * enough)))
         values = voxels[:, ::step, ::step][self.flags[:, ::step, ::step] & region > 0]
         return values if values.size else voxels[self.flags & region > 0]
 

@@ -10,6 +10,7 @@ from mrsynth.evaluation.metrics.scales import CHALLENGE_RANGE_HU, TOP_LEVEL
 
 CT_EDGES_HU = np.r_[-500, -200, -50, -10:102:2, 150, 300, 600]
 MR_ROWS = 64  # from zero to MR_WINDOW times the brain's level
+SAMPLES = 300_000  # of one head: thousands for each row's median
 
 
 class BinnedSource:
@@ -32,8 +33,8 @@ class BinnedSource:
     def joint_histogram(self, acquired: Reference) -> np.ndarray:
         """The share of the head's voxels, by row and by the value in `acquired`: in whole HU, or in grey levels."""
         values = _column_values(acquired)
-        places = (acquired.sample(acquired.view.voxels, HEAD) - values[0]) / (values[1] - values[0])
-        cells = acquired.sample(self._rows, HEAD).astype(np.intp) * len(values)
+        places = (acquired.sample(acquired.view.voxels, HEAD, SAMPLES) - values[0]) / (values[1] - values[0])
+        cells = acquired.sample(self._rows, HEAD, SAMPLES).astype(np.intp) * len(values)
         cells += np.rint(places).clip(0, len(values) - 1).astype(np.intp)
         counts = np.bincount(cells, minlength=self._size * len(values)).reshape(self._size, -1)
         return (counts / len(cells)).astype(np.float32)
