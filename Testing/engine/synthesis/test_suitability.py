@@ -271,7 +271,7 @@ def test_the_headers_body_part_is_believed():
         (lambda hu: np.round(hu / 10) * 10, ["rounded"]),
         (lambda hu: np.round(hu / 16) * 16, ["rounded"]),
         (lambda hu: np.round(np.round(hu / 7.8) * 7.8), ["rounded"]),
-        (lambda hu: ndimage.rotate(np.round(hu / 16) * 16, 7, (1, 2), False, order=1, mode="nearest"), ["rounded"]),
+        (lambda hu: np.round(hu / 12) * 12 + np.eye(*hu.shape[1:]), ["rounded"]),  # with a few other values
         (lambda hu: hu + np.random.default_rng(0).normal(0, 5, hu.shape), []),
         (lambda hu: hu + np.random.default_rng(0).normal(0, 12, hu.shape), ["noise"]),
         (lambda hu: hu + np.random.default_rng(0).normal(0, 60, hu.shape), ["noise"]),

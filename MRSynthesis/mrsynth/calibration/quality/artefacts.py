@@ -75,7 +75,7 @@ def _ct_notices(scan: Calibration, cranium: np.ndarray, averaging: float) -> Ite
 
 
 def _rounding(scan: Calibration, cranium: np.ndarray) -> int:
-    """The least step between the brain's most common values, in HU. Interpolation adds only rarer ones."""
+    """The least step between the brain's most common values, in HU. Rarer ones may come from an edit or an overlay."""
     fullest = cranium.sum(axis=(1, 2)).argmax()
     values, counts = np.unique(np.rint(scan.head.voxels[fullest][cranium[fullest]]), return_counts=True)
     if len(values) < 2 or counts.max() < limit.LEAST_ROUNDED * counts.sum():
