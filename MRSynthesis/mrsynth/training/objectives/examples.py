@@ -37,12 +37,14 @@ class RealExamples:
         crop: Their side, in pixels.
         scans: How often each head is shown, each time with another scanner's faults.
         drawn_lesions: Whether to draw disease where the contrasts allow it.
+        finding_weight: Scales how much more a finding counts than other tissue.
     """
 
     description: Description
     crop: int
     scans: int
     drawn_lesions: bool = True
+    finding_weight: float = 1.0
 
     @property
     def pools(self) -> dict[str, tuple[str, ...]]:
@@ -87,14 +89,14 @@ class RealExamples:
             drawn.maps = heads.vault_maps(hu, draws)
             disease.add_collection(drawn, draws)
             drawn.hu = mix(drawn.hu, CT.air, drawn.maps["air"])
-            weights = even + level("loss.findings") * drawn.guessed + level("loss.slight") * drawn.slight
-            return drawn.mr | {model.source: drawn.hu}, weights, drawn.guessed
+            findings = level("loss.findings") * drawn.guessed + level("loss.slight") * drawn.slight
+            return drawn.mr | {model.source: drawn.hu}, even + self.finding_weight * findings, drawn.guessed
         if not self._is_mr_to_mr:
             return scans, even, 0 * even
         found = disease.find_mr_lesions(middle(scans["t1"]), middle(scans["t2"]), draws)
         if self.drawn_lesions:
             scans = disease.add_mr_lesions(scans, draws)
-        return scans, even + level("mr_finding.weight") * found, 0 * even
+        return scans, even + self.finding_weight * level("mr_finding.weight") * found, 0 * even
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ class SimulatedExamples:
     scans: int
     with_labels: bool
     drawn_lesions: bool = True
+    finding_weight: float = 1.0
 
     @property
     def draws_lesions(self) -> bool:
@@ -128,6 +131,7 @@ class SimulatedExamples:
         if self.drawn_lesions:
             disease.add_disease(drawn, draws)
         lone = draws.sometimes(LONE_SLICES)
+        harsh = mix(draws.happens("harsh.chance"), draws.happens("harsh.lone_chance"), lone)
         cloth, cloth_hu = scanner.cloth_on_skin(maps["depth"], draws)
         hu = torch.maximum(scanner.ideal_ct(drawn, draws, lone), mix(CT.air, cloth_hu, cloth))
 
@@ -137,8 +141,8 @@ class SimulatedExamples:
         hu, kept = each_scan(hu), each_scan(scanner.kept_region(maps, cloth, draws))
         scan_draws = Draws(hu, pixel_mm)
         needed = {name: each_scan(maps[name]) for name in scanner.ARTEFACT_MAPS}
-        hu, streaked = scanner.add_skull_artefacts(hu, needed, scan_draws)
-        hu = scanner.as_stored(scanner.add_scanner_artefacts(hu, scan_draws), maps["depth"], draws, self.scans)
+        hu, streaked = scanner.add_skull_artefacts(hu, needed, scan_draws, each_scan(harsh))
+        hu = scanner.as_stored(scanner.add_scanner_artefacts(hu, scan_draws), maps["depth"], draws, self.scans, harsh)
         levels = model.sources[0].scale.window.to_levels(hu)
         (source,) = with_faulty_neighbours([mix(-1.0, levels, kept)], each_scan(lone), scan_draws)
         images = torch.cat([drawn.mr[name] for name in model.target_contrasts], dim=1)
@@ -147,7 +151,9 @@ class SimulatedExamples:
         weights = mix(level("loss.outside"), 1.0, edge(inside, "loss.edge"))
         folds = edge(inside.abs(), "loss.folds_start") * edge(inside, "loss.folds_end")
         guessed = torch.maximum(each_scan(drawn.guessed), streaked) * middle(kept)
-        weights = weights + level("loss.findings") * guessed + level("loss.slight") * each_scan(drawn.slight)
+        findings = level("loss.findings") * guessed + level("loss.slight") * each_scan(drawn.slight)
+        rim = level("loss.rim") * edge(inside, "loss.rim_depth") * edge(inside, "dura.edge")
+        weights = (weights + self.finding_weight * findings) * (1 + rim)
         return Examples(source, model.targets[0].scale.window.to_levels(images), weights, guessed, folds)
 
     def _healthy(self, pool: str, batch: Mapping[str, Tensor]) -> tuple[heads.Maps, heads.Maps]:

@@ -40,6 +40,7 @@ class UNetObjective(Objective):
         simulated: Whether the CT is drawn from MR and label maps.
         label_share: The share of the simulated heads that come from label maps.
         drawn_lesions: Whether disease is drawn into the training scans.
+        finding_weight: Scales how much more a finding counts than other tissue. More hides fewer, and invents more.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class UNetObjective(Objective):
         simulated: bool = False,
         label_share: float = 0.0,
         drawn_lesions: bool = True,
+        finding_weight: float = 1.0,
     ) -> None:
         super().__init__()
         if label_share >= 1:
@@ -70,9 +72,10 @@ class UNetObjective(Objective):
         size, scans = description.preprocessing.size, 2 if steadiness_weight else 1
         multiple = multiple_of(self.generator)
         self.crop = min(math.ceil(crop / multiple) * multiple, size) if is_local(self.generator) else size
-        self.maker: RealExamples | SimulatedExamples = RealExamples(description, self.crop, scans, drawn_lesions)
+        disease = drawn_lesions, finding_weight
+        self.maker: RealExamples | SimulatedExamples = RealExamples(description, self.crop, scans, *disease)
         if simulated:
-            self.maker = SimulatedExamples(description, self.crop, scans, label_share > 0, drawn_lesions)
+            self.maker = SimulatedExamples(description, self.crop, scans, label_share > 0, *disease)
         self.pools, self.draws_lesions = self.maker.pools, self.maker.draws_lesions
         if LABELS in self.pools:
             self.pool_shares = {PAIRED: 1 - label_share, LABELS: label_share}

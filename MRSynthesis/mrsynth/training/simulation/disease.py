@@ -69,10 +69,11 @@ def add_collection(heads: SimulatedHeads, draws: Draws) -> None:
     share = where * edge(thickness - inside, "lesion.edge")
     # A line of fluid tells fresh blood from the cortex beneath it.
     heads.paint_mr(where * edge(thickness - inside, "collection.line") * (1 - is_air) * (1 - is_old), look("membrane"))
-    hu = mix(draws.uniform("collection.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
+    hu = mix(draws.log_uniform("collection.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
     fresh = graded_look(middle(hu), "dense")
-    fresh["t2"] = fresh["t2"].clamp(min=level("collection.least_t2"))
+    fresh |= {name: fresh[name].clamp(min=level(f"collection.least_{name}")) for name in ("t2", "flair")}
     looks = {name: mix(fresh[name], look("old_blood")[name], is_old) for name in heads.mr}
+    hu = hu - (1 - is_old) * draws.uniform("collection.layering") * edge(inside, "collection.layer")
     heads.paint(share * (1 - is_air), hu, looks, 1.0)
     heads.slight = torch.maximum(heads.slight, middle(share) * (1 - is_air) * (1 - is_old))
     bubble = edge(draws.blob(draws.log_uniform("bubble.radius")), "lesion.edge") * edge(inside, "dura.edge")
@@ -142,7 +143,7 @@ def _paint_dense(heads: SimulatedHeads, share: Tensor, hu: Tensor) -> None:
 def _add_blood_in_fluid(heads: SimulatedHeads, draws: Draws) -> None:
     """Subarachnoid and ventricular blood."""
     region = draws.happens("subarachnoid.chance") * draws.soft_blob("subarachnoid.radius")
-    fluid = edge(heads.maps["fluid"], "subarachnoid.fluid") * edge(heads.maps["inside"], "dura.edge")
+    fluid = edge(heads.maps["fluid"], "subarachnoid.fluid") * edge(heads.maps["inside"], "subarachnoid.depth")
     _paint_dense(heads, region * fluid, draws.uniform("subarachnoid.hu") + draws.pattern("mass.texture"))
 
 

@@ -58,14 +58,14 @@ def cloth_on_skin(depth: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     return where, CT.air * (1 - density)
 
 
-def add_skull_artefacts(hu: Tensor, maps: Maps, draws: Draws) -> tuple[Tensor, Tensor]:
+def add_skull_artefacts(hu: Tensor, maps: Maps, draws: Draws, harsh: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
     """The CT with cupping and streaks; and, for the middle slice, 1 where the streaks are heavy."""
     within = maps["inside"].relu()
     glow = draws.mostly_small("cupping.glow") * torch.exp(-within / draws.log_uniform("cupping.glow_reach"))
+    glow = mix(glow, draws.uniform("harsh.glow") * torch.exp(-within / draws.uniform("harsh.glow_reach")), harsh)
     reach = draws.uniform("cupping.reach")
-    cupping = draws.mostly_small("cupping.depth") * (
-        torch.exp(-within / reach) - torch.exp(-level("cupping.level") / reach)
-    )
+    depth = draws.mostly_small("cupping.depth") + harsh * draws.uniform("harsh.cupping") * draws.patches("harsh.side")
+    cupping = depth * (torch.exp(-within / reach) - torch.exp(-level("cupping.level") / reach))
     at_base = edge(maps["depth"] - maps["inside"], "streaks.base_cover") * (
         1 + draws.pattern("streaks.base_unevenness")
     )
@@ -116,14 +116,14 @@ def add_scanner_artefacts(hu: Tensor, draws: Draws) -> Tensor:
     return hu + draws.uniform("noise.hu") * noise / noise.std(dim=(1, 2, 3), keepdim=True)
 
 
-def as_stored(hu: Tensor, depth: Tensor, draws: Draws, scans: int) -> Tensor:
+def as_stored(hu: Tensor, depth: Tensor, draws: Draws, scans: int, harsh: Tensor | float = 0.0) -> Tensor:
     """Some CTs reach us rounded to 8 bits, clipped to a window, or rebuilt from a picture of one.
 
     `depth` (in mm under the skin) and `draws` are for the heads, and `hu` holds `scans` scans of each. All scans of a
     head are stored alike.
     """
     hu = hu.unflatten(0, (scans, -1))
-    hu = hu + draws.happens("rounding.chance") * _rounding_error(hu, draws)
+    hu = hu + mix(draws.happens("rounding.chance"), 1.0, harsh) * _rounding_error(hu, draws)
     is_narrow = draws.happens("window.narrow_chance")
     low = mix(draws.uniform("window.wide_low"), draws.uniform("window.narrow_low"), is_narrow)
     high = mix(draws.uniform("window.wide_high"), draws.uniform("window.narrow_high"), is_narrow)
@@ -147,7 +147,7 @@ def _rounding_error(hu: Tensor, draws: Draws) -> Tensor:
 
 
 def kept_region(maps: Maps, cloth: Tensor, draws: Draws) -> Tensor:
-    """1 where the scan shows the head, or `cloth` on it. Some have lost the face to an anonymiser, or all but the brain."""
+    """1 where the scan shows the head, or `cloth` on it. Some have lost the face, or all but the brain."""
     cut = draws.happens("cut.chance") * edge(draws.axes()[0] - draws.uniform("cut.distance"), "lesion.edge")
     stripped = draws.happens("stripped.chance") * edge(draws.uniform("stripped.margin") - maps["inside"], "lesion.edge")
     return (1 - cut) * (1 - stripped) * torch.maximum(edge(maps["depth"], "head.edge"), cloth)
