@@ -1,5 +1,7 @@
 """Any volume as a stack of axial slices, and the way back to its own grid."""
 
+import ctypes
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,11 +37,21 @@ class AxialView:
 
     def restore(self, voxels: np.ndarray, air: float = 0.0) -> sitk.Image:
         """Put an array that is laid out like `self.voxels` on the original grid, with `air` where it does not reach."""
-        image = sitk.GetImageFromArray(voxels[self.steps].transpose(np.argsort(self.order)))
+        return self._placed(sitk.GetImageFromArray(voxels[self.steps].transpose(np.argsort(self.order))), air)
+
+    def drawn(self, draw: Callable[[np.ndarray], object], air: float = 0.0) -> sitk.Image:
+        """Like `restore`, without a copy: `draw` fills the new image's own float32 voxels, which start as 0."""
+        image = sitk.Image(self.stored.GetSize(), sitk.sitkFloat32)
+        view = sitk.GetArrayViewFromImage(image)  # read-only, though nothing else shares a new image's memory
+        voxels = np.ctypeslib.as_array(view.ctypes.data_as(ctypes.POINTER(ctypes.c_float)), view.shape)
+        draw(voxels.transpose(self.order)[self.steps])
+        return self._placed(image, air)
+
+    def _placed(self, image: sitk.Image, air: float) -> sitk.Image:
         image.CopyInformation(self.stored)
         if self.stored is self.original:
             return image
-        interpolator = sitk.sitkLinear if voxels.dtype.kind == "f" else sitk.sitkNearestNeighbor
+        interpolator = sitk.sitkLinear if "float" in image.GetPixelIDTypeAsString() else sitk.sitkNearestNeighbor
         return sitk.Resample(image, self.original, sitk.Transform(), interpolator, air)
 
 
