@@ -106,7 +106,7 @@ def _most_suitable(study: list[Series], contrast: str | None) -> list[Series]:
 
 def _why_empty(source: DicomSource) -> str:
     if not isinstance(source, Path) or not source.is_file():
-        return "holds no DICOM images. Give a DICOM folder, or a volume file or a zip by its own name."
+        return "holds no DICOM images. Give volume files and zips by their own names; for a batch, as in scans/*."
     if is_archive(source):
         return "holds no DICOM images, or only damaged ones. If it holds volume files, unpack it and give one of those."
     if not source.stat().st_size:
@@ -130,6 +130,8 @@ def _why_several(candidates: list[Series]) -> str:
         )
     if len({(series.full_label, series.label) for series in candidates}) < len(candidates):
         return "holds several patients or studies under one series UID. Give the folder of one"
+    if len({series.patient for series in candidates}) > 1:
+        return "holds several series, of several patients. For a batch, give each one's folder, as in scans/*"
     return "holds several series"
 
 
