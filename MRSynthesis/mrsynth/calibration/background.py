@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from mrsynth.calibration import thresholds as limit
-from mrsynth.calibration.morphology import grow, main_parts, opened, shrink, shrink_from_edges, spread
+from mrsynth.calibration.morphology import dilate, erode, erode_from_edges, main_parts, opened, spread
 
 MAX_FILLS = 3
 SPARSE = 8  # a first look at a slice takes one of so many rows and columns
@@ -28,7 +28,7 @@ def find_fills(voxels: np.ndarray) -> Fills:
     # A removed face need not reach a corner, but is filled with zero.
     for value in dict.fromkeys([*corners[np.argsort(-counts)][:MAX_FILLS].tolist(), 0.0]):
         equal = voxels == value
-        if equal.mean() > limit.LEAST_FILL and (core := shrink(equal, 2)).mean() > limit.LEAST_FILL:
+        if equal.mean() > limit.LEAST_FILL and (core := erode(equal, 2)).mean() > limit.LEAST_FILL:
             fills[value] = spread(core, equal, 6)
     return fills
 
@@ -42,7 +42,7 @@ def has_noisy_air(voxels: np.ndarray, fills: Fills) -> bool:
     """Whether the air in the coarse `voxels` of an MR is noise as bright as tissue. The `fills` are left out."""
     step = slice(len(voxels) // 16, None, 1 + len(voxels) // 8)
     scanned, voxels = ~union(fills, voxels.shape)[step], voxels[step]
-    rim = scanned & ~shrink_from_edges(scanned, 3)
+    rim = scanned & ~erode_from_edges(scanned, 3)
     if not rim.any() or min(voxels.shape[1:]) < 8:
         return False
     low, high = np.percentile(voxels[scanned][::7], [1, 99])
@@ -61,7 +61,7 @@ def noisy_air(voxels: np.ndarray) -> np.ndarray:
     # Air fills over a quarter of such an image.
     noisy = opened(rough > 0.6 * np.percentile(sample[sample > 0], 80), 1)
     # By chance, specks of the air are smooth.
-    return noisy | ~grow(main_parts(shrink_from_edges(~noisy, 3), 0.01), 12)
+    return noisy | ~dilate(main_parts(erode_from_edges(~noisy, 3), 0.01), 12)
 
 
 def _roughness(voxels: np.ndarray) -> np.ndarray:

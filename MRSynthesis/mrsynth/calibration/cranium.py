@@ -12,12 +12,12 @@ from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.head import Head
 from mrsynth.calibration.morphology import (
     IN_PLANE,
-    grow,
+    dilate,
+    erode,
+    erode_from_edges,
     local_mean,
     main_parts,
     reached,
-    shrink,
-    shrink_from_edges,
     solid,
     within,
 )
@@ -30,10 +30,10 @@ def ct_cranium(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
     """
     depth = max(1, round(limit.BRIDGE_MM / pixel_mm))
     # Closing mends the holes that noise leaves.
-    core = shrink(grow(within(local_mean(hu), limit.CAVITY_HU), 1), depth + 1)
+    core = erode(dilate(within(local_mean(hu), limit.CAVITY_HU), 1), depth + 1)
     labels, count = ndimage.label(core, IN_PLANE)
-    outline = core & ~shrink_from_edges(solid(core, 0), 1)  # the outer one: a limb has its bone in the middle
-    parts, lined = labels[outline], grow(hu > limit.BONE_HU, depth + 3)[outline]
+    outline = core & ~erode_from_edges(solid(core, 0), 1)  # the outer one: a limb has its bone in the middle
+    parts, lined = labels[outline], dilate(hu > limit.BONE_HU, depth + 3)[outline]
     lining = np.bincount(parts, lined, count + 1) / np.bincount(parts, minlength=count + 1).clip(1)
     areas = np.bincount(labels[core], minlength=count + 1)
     lining[lining < limit.LEAST_LINING] = 0
@@ -56,17 +56,17 @@ def ct_cranium(hu: np.ndarray, pixel_mm: float) -> np.ndarray:
                 last = cranium[index] = follows[labels[index]]
             elif step < 0 and np.count_nonzero(last) < limit.LEAST_OVERLAP * areas[best]:
                 break
-    return grow(cranium, depth + 1)
+    return dilate(cranium, depth + 1)
 
 
 def mr_cranium(body: np.ndarray, spacing: tuple[float, ...]) -> np.ndarray:
     """Roughly the upper brain in the mask of an MR's `body`: the highest part that is thicker than an arm."""
-    thick = shrink_from_edges(body, round(limit.ARM_RADIUS_MM / spacing[1]))
+    thick = erode_from_edges(body, round(limit.ARM_RADIUS_MM / spacing[1]))
     if not thick.any():
         return thick
     top = reached(thick, 0)[-1]
     thick[: max(0, top - round(70 / spacing[0]))] = False
-    return grow(main_parts(thick), round((limit.ARM_RADIUS_MM - 15) / spacing[1]))
+    return dilate(main_parts(thick), round((limit.ARM_RADIUS_MM - 15) / spacing[1]))
 
 
 def head_box(cranium: np.ndarray, body: np.ndarray, spacing: tuple[float, ...]) -> tuple[slice, ...]:

@@ -12,7 +12,7 @@ from mrsynth.calibration.cranium import boxed_head, ct_cranium, head_box
 from mrsynth.calibration.head import Head
 from mrsynth.calibration.levels import Levels, brain_hu, thinned
 from mrsynth.calibration.modality import CTValues
-from mrsynth.calibration.morphology import IN_PLANE, grow, main_parts, opened, reached, shrink, solid, spread, within
+from mrsynth.calibration.morphology import IN_PLANE, dilate, erode, main_parts, opened, reached, solid, spread, within
 from mrsynth.calibration.quality.noise import noise_of
 from mrsynth.core.contrasts import CT
 from mrsynth.core.scales import BRAIN_HU
@@ -25,7 +25,7 @@ def ct_levels(coarse: Head, fills: Fills, stored: CTValues) -> Levels:
     head, cranium, level = _head_and_level(coarse, air, bool(fills), stored)
     if cranium.any() and abs(level - stored.soft_tissue) > limit.MISJUDGED_HU:
         head, cranium, level = _head_and_level(coarse, air, bool(fills), replace(stored, soft_tissue=level))
-    outside = ~head.mask if np.isfinite(stored.ceiling) else ~shrink(head.mask, 1)
+    outside = ~head.mask if np.isfinite(stored.ceiling) else ~erode(head.mask, 1)
     false_air = {value: outside for value, fill in false_air.items() if (fill & ~head.mask).mean() > limit.LEAST_FILL}
     return Levels(head, stored.zero, level, false_air, cranium)
 
@@ -45,7 +45,7 @@ def _head_and_level(coarse: Head, air: np.ndarray, masked: bool, stored: CTValue
     brain = cranium if cranium.any() else head.interior()
     # Smoothing must take out noise and rounding, but not smear a thin mantle of brain between fluid and bone.
     leeway = max(limit.EDGE_HU, 2 * noise_of(head.voxels, brain))
-    smoothed = head.calm_voxels.clip(head.voxels - leeway, head.voxels + leeway)
+    smoothed = head.smoothed_voxels.clip(head.voxels - leeway, head.voxels + leeway)
     return head, cranium, brain_hu(smoothed - np.float32(stored.zero), brain, head.pixel_mm)
 
 
@@ -87,7 +87,7 @@ def _head_mask(hu: np.ndarray, cranium: np.ndarray, pixel_mm: float) -> np.ndarr
     tissue, dense = hu > limit.TISSUE_HU, hu > limit.SOFT_HU[1]
     if cranium.any():  # only then are the values sure. Between air and fat, a body has thin edges and nothing broad.
         cloth = within(hu, limit.CLOTH_HU)
-        tissue &= ~spread(shrink(cloth, 1), cloth, 2)  # an opening would leave its corners
+        tissue &= ~spread(erode(cloth, 1), cloth, 2)  # an opening would leave its corners
     thick = opened(tissue, reach)
     # A table or a pad can be thick too, but it holds no soft tissue, or is not joined to the head.
     soft = opened(within(hu, limit.SOFT_HU), 1) & thick
@@ -98,16 +98,16 @@ def _head_mask(hu: np.ndarray, cranium: np.ndarray, pixel_mm: float) -> np.ndarr
     # Where an ear presses on the holder, both are in the core. Follow the holder's dense shell in from outside.
     face = _in_front_of(core)
     shell = dense & ~opened(dense, reach) & ~face
-    holder = grow(spread(shell & ~grow(solid(core, 2 * reach), reach), shell, pixels(40)), 1)
+    holder = dilate(spread(shell & ~dilate(solid(core, 2 * reach), reach), shell, pixels(40)), 1)
     # Ears and the nose are thin, but joined to the head.
     body = spread(core & ~holder, tissue & ~holder, reach + 1)
-    body |= spread(body, body | (grow(tissue, reach) & face), pixels(70)) & tissue
+    body |= spread(body, body | (dilate(tissue, reach) & face), pixels(70)) & tissue
     if has_fat:
         body &= ~_bare_objects(body, tissue, dense, cranium, pixels(limit.SKIN_GAP_MM))
     else:  # the muscles of the face and neck float apart
-        body |= tissue & ~holder & grow(core.max(axis=0, keepdims=True), pixels(12))
+        body |= tissue & ~holder & dilate(core.max(axis=0, keepdims=True), pixels(12))
     # Bone is never bare, which keeps the scalp of a CT without fat too.
-    body |= cranium | grow(body & (hu > limit.BONE_HU), pixels(limit.THINNEST_SCALP_MM))
+    body |= cranium | dilate(body & (hu > limit.BONE_HU), pixels(limit.THINNEST_SCALP_MM))
     return solid(body, pixels(limit.SKIN_GAP_MM * (1 if has_fat else 2)))
 
 
@@ -117,18 +117,18 @@ def _bare_objects(body: np.ndarray, tissue: np.ndarray, dense: np.ndarray, crani
     Air that is reached only through a `gap` of this half-width, in pixels, is that of the nose or the ears.
     """
     dense = dense & body
-    bare = dense & grow(~tissue & ~shrink(grow(body, gap), gap), 2)
+    bare = dense & dilate(~tissue & ~erode(dilate(body, gap), gap), 2)
     slices = reached(bare, 0)
     labels, count = ndimage.label(dense[slices], IN_PLANE)
-    outline = dense[slices] & ~shrink(dense[slices], 1)
+    outline = dense[slices] & ~erode(dense[slices], 1)
     exposed, whole = (np.bincount(labels[part], minlength=count + 1) for part in (outline & bare[slices], outline))
     is_bare = exposed > limit.MOST_BARE_BONE * whole
     # The skin over the vault and the nose can be thinner than a pixel. But the one holds brain, and the other is thin.
-    is_bare[labels[_through_slices(dense & grow(cranium, 1), dense)[slices]]] = False
-    is_bare &= np.bincount(labels[shrink(dense[slices], 1)], minlength=count + 1) > 0
+    is_bare[labels[_through_slices(dense & dilate(cranium, 1), dense)[slices]]] = False
+    is_bare &= np.bincount(labels[erode(dense[slices], 1)], minlength=count + 1) > 0
     objects = np.zeros_like(body)
     objects[slices] = is_bare[labels]
-    return grow(objects, 1)
+    return dilate(objects, 1)
 
 
 def _through_slices(seeds: np.ndarray, inside: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mrsynth.calibration import thresholds as limit
-from mrsynth.calibration.morphology import local_mean, main_parts, shrink, solid
+from mrsynth.calibration.morphology import erode, local_mean, main_parts, solid
 from mrsynth.core.errors import MRSynthError
 from mrsynth.volumes.axial import AxialView
 
@@ -92,17 +92,17 @@ class Head:
     def deep(self, slices: np.ndarray) -> np.ndarray:
         """What lies beneath the skull in these `slices`; all of the head in them if it is too small for that."""
         depth_mm = self.size_mm / (20 if self.stripped else 8)
-        deep = shrink(self.mask[slices], min(round(depth_mm / self.spacing[1]), 32))
+        deep = erode(self.mask[slices], min(round(depth_mm / self.spacing[1]), 32))
         return deep if deep.any() else self.mask[slices]
 
     @cached_property
-    def calm_voxels(self) -> np.ndarray:
+    def smoothed_voxels(self) -> np.ndarray:
         """`voxels` with a third of their noise, which in thin or sharp CT exceeds all contrast in the brain."""
         return local_mean(self.voxels)
 
     def interior(self, depth_mm: float = limit.INTERIOR_DEPTH_MM) -> np.ndarray:
         """What lies well inside the skin, which is mostly brain; all of the head if it is too small for that."""
-        deep = shrink(self.mask, round(depth_mm / max(self.spacing[1], 0.5)))
+        deep = erode(self.mask, round(depth_mm / max(self.spacing[1], 0.5)))
         return deep if deep.any() else self.mask
 
     def positions(self, axis: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy import ndimage
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.background import Fills
 from mrsynth.calibration.head import Head
-from mrsynth.calibration.morphology import shrink, within
+from mrsynth.calibration.morphology import erode, within
 from mrsynth.core.scales import BRAIN_HU
 
 SAMPLES, PATCH_SAMPLES = 50_000, 10_000
@@ -37,7 +37,7 @@ def brain_hu(hu: np.ndarray, brain: np.ndarray, pixel_mm: float) -> float:
     """
     where = thinned(np.flatnonzero(brain))
     values, sectors = hu.ravel()[where], _sectors(where, brain.shape)
-    deep = shrink(brain, round(limit.GLOW_MM / pixel_mm)).ravel()[where]
+    deep = erode(brain, round(limit.GLOW_MM / pixel_mm)).ravel()[where]
     peak, own = _brain_peak(_histograms(values)[0], limit.LEAST_PEAK_OF_BRAIN)
     levels, sizes = _mean_shift(own * _histograms(values, sectors), peak)
     deep_levels, _ = _mean_shift(own * _histograms(values[deep], sectors[deep]), peak)
@@ -100,8 +100,8 @@ def mr_unit(head: Head, interior: np.ndarray, usual: float, zero: float, bright_
     step = slice(None, None, max(1, round(limit.MANTLE_MM / head.spacing[0])))
     voxels, interior = head.voxels[step] - np.float32(zero), interior[step]
     depths = head.depths[step, None, None]
-    outer = shrink(interior, 1) & (depths > limit.VERTEX_MM)
-    mantle = outer & ~shrink(outer, round(limit.MANTLE_MM / head.pixel_mm))
+    outer = erode(interior, 1) & (depths > limit.VERTEX_MM)
+    mantle = outer & ~erode(outer, round(limit.MANTLE_MM / head.pixel_mm))
     if head.is_short or not mantle.any():  # a few slices may hold more of the skull base than of brain
         return usual
     # However wide the ventricles are, the mantle is brain, and most of its patches are normal.
@@ -120,7 +120,7 @@ def mr_unit(head: Head, interior: np.ndarray, usual: float, zero: float, bright_
         normal = float(np.quantile(_group_medians(values[near], sectors[near]), quantile))
     unit = normal / over_unit
     if not within(usual / unit, limit.NORMAL_TISSUE):
-        core = voxels[shrink(interior, round(limit.CORE_MM / head.pixel_mm)) & (depths < limit.SKULL_BASE_MM)] / unit
+        core = voxels[erode(interior, round(limit.CORE_MM / head.pixel_mm)) & (depths < limit.SKULL_BASE_MM)] / unit
         shares_mantle = np.count_nonzero(within(core, limit.NORMAL_TISSUE)) > limit.LEAST_NORMAL_CORE * core.size
         if not shares_mantle and not _is_fluid(core, is_brighter=usual > unit):
             return usual  # the mantle was a thick skull, and what it holds is brain

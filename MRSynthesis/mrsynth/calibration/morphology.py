@@ -16,36 +16,36 @@ def reached(mask: np.ndarray, axis: int) -> np.ndarray:
     return np.flatnonzero(mask.any(axis=tuple(other for other in range(3) if other != axis)))
 
 
-def grow(mask: np.ndarray, radius: int) -> np.ndarray:
+def dilate(mask: np.ndarray, radius: int) -> np.ndarray:
     """Dilate by an octagon. Shifted copies are several times faster here than scipy's general dilation."""
     if radius > 1 and len(mask) > 2:
-        return _unpacked(_grown(_packed(mask), radius), len(mask))
-    return _grown(mask, radius)
+        return _unpacked(_dilated(_packed(mask), radius), len(mask))
+    return _dilated(mask, radius)
 
 
-def shrink(mask: np.ndarray, radius: int) -> np.ndarray:
+def erode(mask: np.ndarray, radius: int) -> np.ndarray:
     """Erode; the image's edge does not count as background."""
-    return ~grow(~mask, radius)
+    return ~dilate(~mask, radius)
 
 
 def opened(mask: np.ndarray, radius: int) -> np.ndarray:
-    return grow(shrink(mask, radius), radius)
+    return dilate(erode(mask, radius), radius)
 
 
 def spread(seeds: np.ndarray, inside: np.ndarray, steps: int) -> np.ndarray:
     """Grow `seeds` along paths that stay `inside`."""
     grown, allowed = _packed(seeds), _packed(inside)
     for _ in range(steps):
-        grown = _grown(grown, 1) & allowed
+        grown = _dilated(grown, 1) & allowed
     return _unpacked(grown, len(seeds))
 
 
 def solid(mask: np.ndarray, radius: int) -> np.ndarray:
     """Close gaps of up to twice `radius`, and fill what that encloses."""
     edge = radius + 1
-    grown = grow(np.pad(mask, ((0, 0), (edge, edge), (edge, edge))), radius)
+    grown = dilate(np.pad(mask, ((0, 0), (edge, edge), (edge, edge))), radius)
     background, _ = ndimage.label(~grown, IN_PLANE)
-    return shrink(background != background[:, :1, :1], radius)[:, edge:-edge, edge:-edge]
+    return erode(background != background[:, :1, :1], radius)[:, edge:-edge, edge:-edge]
 
 
 def main_parts(mask: np.ndarray, least_share: float = 1.0) -> np.ndarray:
@@ -68,12 +68,12 @@ def local_mean(voxels: np.ndarray) -> np.ndarray:
     return (rows[:, :, :-2] + rows[:, :, 1:-1] + rows[:, :, 2:]) / 9
 
 
-def shrink_from_edges(mask: np.ndarray, radius: int) -> np.ndarray:
+def erode_from_edges(mask: np.ndarray, radius: int) -> np.ndarray:
     """Erode; the image's edge counts as background."""
-    return shrink(np.pad(mask, ((0, 0), (1, 1), (1, 1))), radius)[:, 1:-1, 1:-1]
+    return erode(np.pad(mask, ((0, 0), (1, 1), (1, 1))), radius)[:, 1:-1, 1:-1]
 
 
-def _grown(mask: np.ndarray, radius: int) -> np.ndarray:
+def _dilated(mask: np.ndarray, radius: int) -> np.ndarray:
     for step in range(radius):
         before, mask = mask, mask.copy()
         mask[:, 1:] |= before[:, :-1]

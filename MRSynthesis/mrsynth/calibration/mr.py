@@ -10,7 +10,7 @@ from mrsynth.calibration.background import Fills, union
 from mrsynth.calibration.cranium import boxed_head, head_box, mr_cranium, without_arms
 from mrsynth.calibration.head import Head, step_ratio
 from mrsynth.calibration.levels import Levels, mr_unit, thinned
-from mrsynth.calibration.morphology import grow, main_parts, opened, reached, shrink_from_edges, solid
+from mrsynth.calibration.morphology import dilate, erode_from_edges, main_parts, opened, reached, solid
 from mrsynth.calibration.quality.noise import noise_floor
 from mrsynth.core.errors import MRSynthError
 
@@ -22,7 +22,7 @@ def mr_levels(coarse: Head, fills: Fills, bright_fluid: bool | None) -> Levels:
     if not scanned.size or not np.ptp(scanned):  # a drawn shape, or nothing
         fills, filled, scanned = {}, np.zeros_like(filled), thinned(coarse.voxels.ravel())
     head = _find_head(coarse, filled)
-    around = grow(head.mask, 2) & ~head.mask
+    around = dilate(head.mask, 2) & ~head.mask
     # The value that the scan was masked with, if it was: a fill that reaches the head on all sides.
     masked = next((value for value in fills if np.count_nonzero(fills[value] & around) > 0.75 * around.sum()), None)
     voxels = np.where(filled, scanned.min(), coarse.voxels) if fills else coarse.voxels
@@ -42,7 +42,7 @@ def mr_levels(coarse: Head, fills: Fills, bright_fluid: bool | None) -> Levels:
     level = zero + mr_unit(replace(head, voxels=voxels), interior, level - zero, zero, bright_fluid)
     tolerance = limit.LEAST_OFFSET * (level - zero)
     zero = 0.0 if abs(zero) < tolerance and zero != masked else zero
-    false_air = {value: grow(fills[value], 2) | ~head.mask for value in fills if abs(value - zero) > tolerance}
+    false_air = {value: dilate(fills[value], 2) | ~head.mask for value in fills if abs(value - zero) > tolerance}
     return Levels(head, zero, level - zero, false_air, zero_is_guessed=guessed)
 
 
@@ -116,7 +116,7 @@ def _layers(head: Head, bright_fluid: bool | None) -> np.ndarray:
         median = min(median, limit.DEEP_BRAIN[1] * np.median(values[tissue]))
     level, layers = max(float(median), 1e-30), []
     for _ in range(round(limit.SKULL_DEPTH_MM / head.pixel_mm)):
-        deeper = shrink_from_edges(inside, 1)
+        deeper = erode_from_edges(inside, 1)
         if deeper.any():
             layers.append(np.percentile(voxels[inside & ~deeper], [30, 50]) / level)
         inside = deeper

@@ -38,8 +38,9 @@ def build_parser(names: Sequence[str] = VERBS) -> argparse.ArgumentParser:
 
 
 def start() -> int:
-    """Run as a process of its own. Sweeping torch's objects at the start, and freeing them at exit, is lost time."""
+    """Run as a process of its own. Sweeping objects at the start, and freeing them at exit, is lost time."""
     gc.set_threshold(100_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin, and take cores from ours
     status = None
 
     @atexit.register  # first, so that it runs after the handlers of all libraries that are imported later

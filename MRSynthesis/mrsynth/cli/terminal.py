@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from mrsynth.core.devices import DEVICES
 from mrsynth.core.errors import Hint, MRSynthError, describe
 from mrsynth.core.notices import Notice
 from mrsynth.core.progress import Progress
@@ -43,8 +44,7 @@ def by_name(pairs: Iterable[tuple[str, str]], option: str) -> dict[str, str]:
 
 
 def add_device(parser: ArgumentParser) -> None:
-    choices = ("auto", "cpu", "cuda", "mps")  # those of `mrsynth.core.devices`, which would import torch
-    parser.add_argument("--device", default="auto", choices=choices, help="default: CUDA if it works")
+    parser.add_argument("--device", default="auto", choices=DEVICES, help="default: CUDA if it works")
 
 
 def add_overwrite(parser: ArgumentParser) -> None:

@@ -41,7 +41,7 @@ def _scan(subject: str, files: Sequence[DicomFile], header: Dataset, traits: Tra
         modality=text(header, "Modality"),
         date=_date(text(header, "StudyDate") or text(header, "SeriesDate")),
         visit=text(header, "StudyInstanceUID"),
-        merit=(*traits.rank, slices),
+        rank=(*traits.rank, slices),
         skip=_why_not(header, slices),
         person=Person.of({keyword: text(header, keyword) for keyword in KEYWORDS}),
     )

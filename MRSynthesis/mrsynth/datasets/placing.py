@@ -88,7 +88,7 @@ class Layout:
         name = words[-1] if self.contrasts.of(words[-1]) == MASK else " ".join(words)
         whole = self.contrasts.of(name)
         contrast = whole if whole.startswith(nearest) or whole in (MASK, DERIVED) else nearest
-        return replace(scan, name=name, contrast=contrast, visit=visit, date=names.date_in(visit), merit=(-len(name),))
+        return replace(scan, name=name, contrast=contrast, visit=visit, date=names.date_in(visit), rank=(-len(name),))
 
     def _series(self, scan: Scan, words: tuple[str, ...], visit: str) -> Scan:
         from mrsynth.datasets.dicom import as_contrast

@@ -51,7 +51,7 @@ class Scan:
     modality: str = ""  # DICOM's
     date: datetime.date | None = None
     visit: str = ""  # scans without a date pair only within a visit
-    merit: tuple[int, ...] = ()  # of one visit's scans of one contrast, the highest is taken
+    rank: tuple[int, ...] = ()  # of one visit's scans of one contrast, the highest is taken
     contrast: str = ""  # if empty, the patterns decide
     case: str = ""  # a subject's scans with the same label belong together, whatever their dates
     split: GivenSplit = ""

@@ -48,7 +48,7 @@ def standard_scans(root: Path, files: list[Path], contrasts: Contrasts) -> tuple
         elif place and NNUNET_FOLDER.fullmatch(place.parent.name):
             scans.append(_placed(_nnunet(path, place.parent, channels, contrasts), root, place.parents[1]))
         elif place and (match := BRATS_IMAGE.fullmatch(volume_stem(path))):
-            scan = Scan(match["subject"], match["name"], path, visit=match["visit"] or "", merit=(-len(path.name),))
+            scan = Scan(match["subject"], match["name"], path, visit=match["visit"] or "", rank=(-len(path.name),))
             scans.append(replace(_placed(scan, root, place.parent), site=root))
         else:
             left.append(path)
@@ -85,7 +85,7 @@ def _bids(path: Path, subject: Path, dates: dict[str, datetime.date], contrasts:
         path,
         date=dates.get(path.name) or dates.get(session) or date_in(session),
         visit=session,
-        merit=(-len(details),),
+        rank=(-len(details),),
         contrast=contrasts.of(name) or suffix.lower(),
         skip=skip,
     )

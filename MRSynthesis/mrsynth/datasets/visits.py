@@ -24,7 +24,7 @@ def best_of_each_visit(scans: Iterable[Scan]) -> tuple[list[Scan], list[tuple[Sc
     """The usable scans, at most one of each contrast from a visit; and the others, each with the reason."""
     best: dict[Hashable, Scan] = {}
     left_out = []
-    for scan in sorted(scans, key=lambda scan: scan.merit, reverse=True):
+    for scan in sorted(scans, key=lambda scan: scan.rank, reverse=True):
         kind = (MASK, scan.name) if scan.contrast == MASK else scan.contrast
         occasion = (kind, scan.case or (scan.date, "" if scan.date else scan.visit))
         if reason := scan.skip or NOT_IMAGES.get(scan.contrast):

@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from mrsynth.calibration import Calibration, calibrate
-from mrsynth.calibration.morphology import shrink
+from mrsynth.calibration.morphology import erode
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.notices import FailedCheck
@@ -182,7 +182,7 @@ def _blinded_slices(number: int, patient: int, case: StudyCase) -> Iterator[_Sli
         volumes[name] = upright(sitk.Resample(_blurred(image, voxel_mm, acquired.is_ct), case.source))
     source_head, heights = upright(source.head_mask()) > 0, acquired.heights()
     # A synthetic image has no background and takes the source's outline, so every image gets both outlines.
-    outlines = shrink((acquired.flags & HEAD > 0) & source_head, 1)
+    outlines = erode((acquired.flags & HEAD > 0) & source_head, 1)
     window, pixel_mm = display_window(source.view.voxels, source.modality is CT), float(voxel_mm[1:].min())
     top_in_medians = acquired.window[1] / max(float(np.median(acquired.sample(volumes[None], INTERIOR))), 1e-6)
     for index in _worth_showing(acquired, source_head):

@@ -7,7 +7,7 @@ over the whole brain. What is taken out is as smooth as the blurred skull, and s
 import numpy as np
 
 from mrsynth.calibration import Calibration
-from mrsynth.calibration.morphology import grow, shrink
+from mrsynth.calibration.morphology import dilate, erode
 from mrsynth.core.scales import BRAIN_HU
 
 REACH_MM = 10.0  # of the glow, as a Gaussian's width; 9 to 12 fit five scanners best
@@ -27,8 +27,8 @@ def cupping_hu(scan: Calibration) -> np.ndarray:
     if cranium is None or scan.stripped:
         return np.zeros_like(hu)
     margin = max(1, round(MARGIN_MM / head.pixel_mm))
-    calm = head.calm_voxels - np.float32(scan.level - BRAIN_HU)
-    tissue = shrink(cranium & (hu < GLOWING_HU[0]), margin) & (calm > TISSUE_HU[0]) & (calm < TISSUE_HU[1])
+    calm = head.smoothed_voxels - np.float32(scan.level - BRAIN_HU)
+    tissue = erode(cranium & (hu < GLOWING_HU[0]), margin) & (calm > TISSUE_HU[0]) & (calm < TISSUE_HU[1])
     samples = np.flatnonzero(tissue)
     if len(samples) < SAMPLES[0]:
         return np.zeros_like(hu)
@@ -40,7 +40,7 @@ def cupping_hu(scan: Calibration) -> np.ndarray:
     glow, drift = _robust_slopes(np.stack([near.flat[samples], apex.flat[samples]], axis=1), calm.flat[samples])
     # A rim that is darker than the middle is fluid, and must stay.
     excess = max(glow - CORTEX_HU, 0) * near + drift * apex
-    return (excess - np.median(excess.flat[samples])) * grow(cranium, margin)
+    return (excess - np.median(excess.flat[samples])) * dilate(cranium, margin)
 
 
 def _narrowing(cranium: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from mrsynth.calibration.head import Head
-from mrsynth.calibration.morphology import grow
+from mrsynth.calibration.morphology import dilate
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.scales import Window
 from mrsynth.core.threads import by_chunks, chunks
@@ -69,7 +69,7 @@ class SliceGrid:
 
     def head_weight(self) -> np.ndarray:
         """1 in the head, falling to 0 just outside the skin."""
-        mask = grow(self.head.mask, 1)
+        mask = dilate(self.head.mask, 1)
         if self.head.stripped and self.head.strides[0] > 1:
             # The cortex reaches the mask's edge, so the fall between two coarse slices must lie beyond it.
             mask = ndimage.maximum_filter1d(mask, 3, axis=0)

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import Calibration
-from mrsynth.calibration.quality.noise import calmed
+from mrsynth.calibration.quality.noise import denoised
 from mrsynth.core.scales import (
     BRAIN_HU,
     CT_WINDOW_HU,
@@ -41,7 +41,7 @@ def network_slices(scan: Calibration, scale: IntensityScale, grid: SliceGrid, we
         by_chunks(flattened, slices)
     if scale in (IntensityScale.CT_CENTRED, IntensityScale.CT_FULL):
         low, high = scale.window.to_levels(np.array(SOFT_TISSUE_HU)).tolist()
-        slices = calmed(slices, (weight > 0.99) & (slices > low) & (slices < high), CT_NOISE_HU * scale.window.slope)
+        slices = denoised(slices, (weight > 0.99) & (slices > low) & (slices < high), CT_NOISE_HU * scale.window.slope)
     return by_chunks(lambda chunk: (slices[chunk].clip(-1, 1) + 1) * weight[chunk] - 1, slices)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.calibration.morphology import main_parts, shrink_from_edges
+from mrsynth.calibration.morphology import erode_from_edges, main_parts
 from mrsynth.core import structures
 from mrsynth.core.structures import LABEL_NAMES, STRUCTURES, TOTALS
 from mrsynth.preprocessing.grid import SliceGrid
@@ -56,5 +56,5 @@ def _exposed_mm2(thin: np.ndarray, anatomy: Anatomy, grid: SliceGrid) -> float:
         return float(brain[[0, -1]][ends].sum())
     scanned = nearest(np.ones(grid.view.voxels.shape[1:], bool), view_edges(grid.view)[1:], anatomy.edges[1:])
     head = np.pad(anatomy.head & scanned, ((1, 1), (0, 0), (0, 0)))
-    beside = (brain & ~shrink_from_edges(head[1:-1], LEAST_COVER_MM)).sum() * grid.spacing[0] / LEAST_COVER_MM
+    beside = (brain & ~erode_from_edges(head[1:-1], LEAST_COVER_MM)).sum() * grid.spacing[0] / LEAST_COVER_MM
     return float(max((brain & ~head[:-2]).sum(), (brain & ~head[2:]).sum(), beside))

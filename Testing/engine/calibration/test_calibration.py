@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mrsynth.calibration import calibrate, modality_of, wrong_contrast
-from mrsynth.calibration.morphology import grow, shrink
+from mrsynth.calibration.morphology import dilate, erode
 from mrsynth.core.contrasts import CT, MR, Contrast
 from mrsynth.core.errors import MRSynthError
 from mrsynth.testing.phantom import TISSUES
@@ -53,7 +53,7 @@ def test_holder_table_and_padding_are_not_the_head():
     mask = array(calibrate(with_voxels(image, hu)).head_mask()).astype(bool)
 
     assert mask[head].mean() > 0.995
-    assert not (mask & ~grow(head, 2)).any()
+    assert not (mask & ~dilate(head, 2)).any()
     assert mask[:, 40:135, right_edge - 2].mean() < 0.02
 
 
@@ -105,7 +105,7 @@ def test_what_a_window_or_a_fill_left_around_a_ct_is_air(change, windowed):
 
     assert (scan.modality, scan.stripped, scan.windowed) == (CT, False, windowed)
     assert scan.level == pytest.approx(calibrated(drawn("ct")).level, abs=0.3)
-    assert array(scan.image)[~grow(HEAD, 3)].max() < -980
+    assert array(scan.image)[~dilate(HEAD, 3)].max() < -980
     np.testing.assert_array_equal(array(scan.image)[BRAIN], hu[BRAIN])
     assert dice(scan.brain_mask(), BRAIN) > 0.9
 
@@ -117,7 +117,7 @@ def test_a_stripped_ct_is_all_brain(background):
     assert (scan.modality, scan.stripped) == (CT, True)
     assert scan.level == pytest.approx(calibrated(drawn("ct")).level, abs=0.3)
     assert dice(scan.brain_mask(), BRAIN) > 0.99
-    assert (array(scan.image)[~grow(BRAIN, 1)] == -1000).all()
+    assert (array(scan.image)[~dilate(BRAIN, 1)] == -1000).all()
 
 
 def test_only_where_the_voxels_cannot_tell_does_the_expected_modality_decide():
@@ -199,14 +199,14 @@ def test_an_mrs_false_background_is_air(change):
     plain, scan = calibrated(t1), calibrated(change(t1))
 
     voxels = array(scan.image) / scan.level
-    assert not (array(scan.head_mask()) & ~grow(HEAD, 3)).any()
-    assert np.percentile(voxels[~grow(HEAD, 3)], 99.9) < 0.1
-    assert np.abs(voxels - t1 / plain.level)[shrink(BRAIN, 3)].mean() < 0.03
+    assert not (array(scan.head_mask()) & ~dilate(HEAD, 3)).any()
+    assert np.percentile(voxels[~dilate(HEAD, 3)], 99.9) < 0.1
+    assert np.abs(voxels - t1 / plain.level)[erode(BRAIN, 3)].mean() < 0.03
 
 
 def test_the_noise_in_the_air_of_an_mp2rage_is_removed_and_its_brain_kept():
     t1, hu = (array(phantom_image(contrast, (3, 230, 200), (6.0, 1.0, 1.0))) for contrast in ("t1", "ct"))
-    air, brain = ~grow(hu > -500, 6), shrink(hu > -500, 18)
+    air, brain = ~dilate(hu > -500, 6), erode(hu > -500, 18)
 
     scan = calibrate(image_of(as_mp2rage(t1), (6.0, 1.0, 1.0)))
 

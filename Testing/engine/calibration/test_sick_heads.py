@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from mrsynth.calibration import calibrate, wrong_contrast
-from mrsynth.calibration.morphology import shrink
+from mrsynth.calibration.morphology import erode
 from mrsynth.core.contrasts import Contrast
 from mrsynth.models.catalogue import find_model
 from mrsynth.synthesis.suitability import judge_sources
@@ -135,7 +135,7 @@ def test_an_infarcted_hemisphere_leaves_the_unit_of_an_mr_alone(contrast, factor
 
 @pytest.mark.parametrize(("contrast", "skull"), [("t2", 180), ("t1", 1300)], ids=["dark", "fatty marrow"])
 def test_a_thick_skull_is_not_taken_for_the_mantle_round_wide_ventricles(contrast, skull):
-    thick = head_of() & shrink(head_of(), 2) & ~shrink(head_of(), 11)
+    thick = head_of() & erode(head_of(), 2) & ~erode(head_of(), 11)
 
     scan = calibrate(image_of(np.where(thick, skull + 10 * WHITE_NOISE, drawn(contrast))), Contrast(contrast))
 

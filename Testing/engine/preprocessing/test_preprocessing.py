@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from mrsynth.calibration import calibrate
-from mrsynth.calibration.morphology import grow, solid
+from mrsynth.calibration.morphology import dilate, solid
 from mrsynth.core.scales import IntensityScale, Window
 from mrsynth.models.description import Preprocessing
 from mrsynth.preprocessing.grid import SliceGrid
@@ -59,7 +59,7 @@ def test_growing_equals_scipys_dilation_by_alternating_crosses_and_squares(seed,
     for step in range(radius):
         expected = ndimage.binary_dilation(expected, ndimage.generate_binary_structure(2, 1 + step % 2)[None])
 
-    np.testing.assert_array_equal(grow(mask, radius), expected)
+    np.testing.assert_array_equal(dilate(mask, radius), expected)
 
 
 def test_solid_fills_a_ring_with_a_small_gap():

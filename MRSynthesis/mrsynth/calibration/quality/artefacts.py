@@ -9,7 +9,7 @@ from scipy import ndimage
 from mrsynth.calibration import Calibration
 from mrsynth.calibration import thresholds as limit
 from mrsynth.calibration.levels import thinned
-from mrsynth.calibration.morphology import grow, local_mean, opened, reached, shrink, solid
+from mrsynth.calibration.morphology import dilate, erode, local_mean, opened, reached, solid
 from mrsynth.calibration.quality.noise import noise_floor, noise_of
 from mrsynth.core.contrasts import CT
 from mrsynth.core.notices import Notice
@@ -43,7 +43,7 @@ def _mr_noise(scan: Calibration) -> float:
 
 
 def _ct_notices(scan: Calibration, cranium: np.ndarray, averaging: float) -> Iterator[Notice]:
-    noise = noise_of(scan.head.voxels, shrink(cranium, 2))
+    noise = noise_of(scan.head.voxels, erode(cranium, 2))
     if (step := _rounding(scan, cranium)) >= limit.MOST_ROUNDING_HU:
         yield Notice(
             "rounded",
@@ -90,12 +90,12 @@ def _with_metal(scan: Calibration, cranium: np.ndarray, slices: range, noise: fl
     if not suspects:
         return []
     shape = (1, *view.voxels.shape[1:])
-    near = grow(head.mask.max(axis=0, keepdims=True), round(limit.METAL_REACH_MM / head.pixel_mm))
+    near = dilate(head.mask.max(axis=0, keepdims=True), round(limit.METAL_REACH_MM / head.pixel_mm))
     around = head.fine_mask(shape, near)[0]
     # At a low energy, bone reads as high as metal does. Then metal is certain only within the brain.
     bone = thinned(head.voxels[head.mask & (head.voxels > limit.BONE_HU)])
     densest_bone = limit.METAL_OVER_BONE * np.percentile(bone, 90) if bone.size else 0
-    brain = shrink(solid(cranium, 0), 2)
+    brain = erode(solid(cranium, 0), 2)
     least = limit.LEAST_METAL_IF_SHARP_MM2 if noise > limit.SHARP_KERNEL_NOISE_HU else limit.LEAST_METAL_MM2
 
     def largest_mm2(index: int) -> float:
@@ -111,12 +111,12 @@ def _with_streaks(scan: Calibration, cranium: np.ndarray, slices: np.ndarray, no
     """Which of the coarse `slices` have long dark bands well inside the skull."""
     head, hu = scan.head, scan.standard_voxels[slices]
     brain = opened(cranium[slices], round(limit.WIDEST_ORBIT_MM / 2 / head.pixel_mm))
-    inside = shrink(solid(brain, round(limit.WIDEST_STREAK_MM / 2 / head.pixel_mm)), 2)
+    inside = erode(solid(brain, round(limit.WIDEST_STREAK_MM / 2 / head.pixel_mm)), 2)
     # Beside air, partial volume gives any value, and beside bone lies the fat of the orbits.
     air = hu < (limit.CLIPPED_AIR_HU if scan.windowed else limit.TISSUE_HU)
     # Where brain reads high, water still reads 0.
     darkest = limit.STREAK_HU - noise / 2 - max(0.0, scan.level - BRAIN_HU)
-    dark = inside & (local_mean(hu) < darkest) & ~grow(air | (hu > limit.BONE_HU), 3)
+    dark = inside & (local_mean(hu) < darkest) & ~dilate(air | (hu > limit.BONE_HU), 3)
 
     def has_bands(plane: np.ndarray) -> bool:
         if plane.sum() * head.spacing[1] * head.spacing[2] < limit.LEAST_STREAK_MM2:

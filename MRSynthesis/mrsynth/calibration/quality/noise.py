@@ -16,7 +16,7 @@ def noise_of(slices: np.ndarray, inside: np.ndarray) -> float:
     return 1.57 * float(np.median(np.abs(residual[inside[chosen]]))) if inside.any() else 0.0
 
 
-def calmed(slices: np.ndarray, inside: np.ndarray, limit: float) -> np.ndarray:
+def denoised(slices: np.ndarray, inside: np.ndarray, limit: float) -> np.ndarray:
     """Blur each slice just enough. Slices whose noise is within `limit` are returned as they are."""
     excess = noise_of(slices, inside) / limit
     if excess <= 1:

@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import Calibration
-from mrsynth.calibration.morphology import grow, opened
+from mrsynth.calibration.morphology import dilate, opened
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.notices import Notice
@@ -133,7 +133,7 @@ class Reference:
         outline = scan.head
         coarse = self.flags[np.ix_(*map(outline.positions, range(3)))]
         rim = max(1, round(RIM_MM / outline.spacing[1]))
-        missing = grow(opened((coarse & BLANK > 0) & outline.mask, rim), rim)
+        missing = dilate(opened((coarse & BLANK > 0) & outline.mask, rim), rim)
         if missing.any():
             for flags, inside in zip(self.flags, outline.fine_mask(grid.voxels.shape, missing), strict=True):
                 if inside.any():

@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.calibration import Calibration
-from mrsynth.calibration.morphology import grow
+from mrsynth.calibration.morphology import dilate
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.identity import two_patients
@@ -190,7 +190,7 @@ def _place(image: Calibration, inputs: Inputs) -> tuple[sitk.Transform, list[Not
 def _outline_notices(image: Calibration, transform: sitk.Transform, source: Calibration) -> Iterator[Notice]:
     view = AxialView.of(sitk.Resample(image.head_mask(), source.image, transform, sitk.sitkNearestNeighbor))
     theirs, ours = view.voxels[np.ix_(*map(source.head.positions, range(3)))] > 0, source.head.mask
-    extra, missing = np.mean(~grow(ours, 2)[theirs]) if theirs.any() else 1, np.mean(~grow(theirs, 2)[ours])
+    extra, missing = np.mean(~dilate(ours, 2)[theirs]) if theirs.any() else 1, np.mean(~dilate(theirs, 2)[ours])
     # A tool may draw the holder too, or only the brain. But a head that has moved sticks out on one side and is
     # missing on the other.
     if min(extra, missing) > MOST_OUTSIDE:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from mrsynth.calibration import Calibration
-from mrsynth.calibration.morphology import grow
+from mrsynth.calibration.morphology import dilate
 from mrsynth.core.contrasts import CT
 from mrsynth.core.errors import MRSynthError
 from mrsynth.core.scales import BRAIN_HU
@@ -34,7 +34,7 @@ class Inserted:
 def even_tissue(scan: Calibration) -> np.ndarray:
     """Deep tissue near the brain's level, away from fluid and bone: mostly white matter. On the head's coarse grid."""
     depth_mm = SITE_DEPTH_MM / 2 if scan.stripped else SITE_DEPTH_MM
-    return (np.abs(scan.head.calm_voxels - scan.level) < 0.22 * abs(scan.level)) & scan.head.interior(depth_mm)
+    return (np.abs(scan.head.smoothed_voxels - scan.level) < 0.22 * abs(scan.level)) & scan.head.interior(depth_mm)
 
 
 class Inserter:
@@ -106,7 +106,7 @@ class Inserter:
 
     def _infarct(self) -> Inserted:
         """All the tissue of the patient's left side."""
-        tissue = self._fine(self.scan.head.calm_voxels > self.scan.level - FLUID_BELOW_HU)
+        tissue = self._fine(self.scan.head.smoothed_voxels > self.scan.level - FLUID_BELOW_HU)
         where = self._brain & tissue & (self._columns > self._centre[1] + MIDLINE_MM)
         share = ndimage.gaussian_filter(where.astype(np.float32), 1.5 / np.array(self.spacing[1:]), axes=(1, 2))
         return Inserted(self.voxels + INFARCT_HU * share, share > 0.9, is_large=True)
@@ -115,7 +115,7 @@ class Inserter:
         """Under the skull of the patient's right side."""
         brain, centre = self._brain, self._centre
         side = (np.abs(self._rows - centre[0]) < SUBDURAL_LENGTH_MM / 2) & (self._columns < centre[1])
-        cavity = grow(brain, round(SUBDURAL_MM / self.spacing[1])) & ~bone & side
+        cavity = dilate(brain, round(SUBDURAL_MM / self.spacing[1])) & ~bone & side
         depth_mm = np.full(bone.shape, np.inf)
         for index in np.flatnonzero(bone.any(axis=(1, 2))):
             depth_mm[index] = ndimage.distance_transform_edt(~bone[index], self.spacing[1:])

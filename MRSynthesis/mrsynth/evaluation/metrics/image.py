@@ -5,18 +5,17 @@ the SynthRAD2023 challenge, and the overlap of bone.
 """
 
 import math
-import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 from scipy.special import entr
 
+from mrsynth.core.devices import cpu_threads
 from mrsynth.core.progress import Progress, silent
+from mrsynth.core.threads import in_threads
 from mrsynth.evaluation.metrics.scales import HOUNSFIELD, MR_LEVELS, TOP_LEVEL, Scale
 from mrsynth.evaluation.metrics.similarity import MARGIN, WINDOW, inner_ssim, slice_ssim
 
@@ -24,7 +23,7 @@ RELATIVE_FLOOR = 10.0  # relative errors divide by the acquired value, so darker
 MI_BINS = 64
 BONE_ABOVE_HU = 200.0
 SLAB_SLICES = 18  # that get their three-dimensional SSIM at once
-THREADS = min(8, os.cpu_count() or 1)
+MOST_THREADS = 8  # each holds a slab
 
 # The column heading of each field of Metrics.
 METRICS = {
@@ -44,7 +43,6 @@ MAIN_METRICS = ("mae", "psnr", "ssim")
 
 Images = tuple[np.ndarray, np.ndarray, Mapping[str, np.ndarray]]
 """Synthetic values, acquired values, and each region's boolean mask by name: all of one shape."""
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -93,22 +91,16 @@ def measure(
         progress: Hears how far the work is.
     """
     tallies: dict[str, _Tally] = defaultdict(_Tally)
-    for index, regions in enumerate(_in_threads(partial(_slice_sums, read, scale), range(slices))):
+    for index, regions in enumerate(in_threads(partial(_slice_sums, read, scale), range(slices))):
         progress(index / slices, "Measuring")
         for name, (sums, joint) in regions.items():
             tallies[name].add(index, sums, joint)
     if scale == HOUNSFIELD:
-        for similarities in _in_threads(partial(_challenge_ssim, read, slices), range(0, slices, SLAB_SLICES)):
+        starts, threads = range(0, slices, SLAB_SLICES), min(MOST_THREADS, cpu_threads())
+        for similarities in in_threads(partial(_challenge_ssim, read, slices), starts, threads):
             for name, sums in similarities.items():
                 tallies[name].sums.update(sums)
     return {name: tally.metrics(scale) for name, tally in tallies.items()}
-
-
-def _in_threads(work: Callable[[int], Result], numbers: range) -> Iterator[Result]:
-    """A few at a time, so that Ctrl-C need not wait for the rest."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        for start in range(0, len(numbers), 4 * THREADS):
-            yield from pool.map(work, numbers[start : start + 4 * THREADS])
 
 
 def _slice_sums(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import ndimage
 
-from mrsynth.calibration.morphology import IN_PLANE, main_parts, opened, shrink, solid, spread
+from mrsynth.calibration.morphology import IN_PLANE, erode, main_parts, opened, solid, spread
 from mrsynth.training.simulation.levels import LEVELS, level
 
 FARTHEST_PIXELS = 99.0
@@ -25,13 +25,13 @@ def tissue_maps(scans: Mapping[str, np.ndarray], head: np.ndarray, spacing: tupl
         return ndimage.gaussian_filter(values, level(name) / pixel_mm, axes=(1, 2))
 
     cavity = _cranial_cavity(smooth(t1, "maps.smoothing"), smooth(t2, "maps.smoothing"), head, pixel_mm)
-    brain = shrink(cavity, 2) & _within(t2, "maps.brain_t2")
+    brain = erode(cavity, 2) & _within(t2, "maps.brain_t2")
     flat = {contrast: _without_shading(scan, brain, spacing) for contrast, scan in scans.items()}
     least_fluid, fluid = level("maps.least_fluid"), np.percentile(flat["t2"][cavity], level("maps.fluid_percentile"))
     darker, brighter = ((image - 1) / image[brain].std() for image in (2 - flat["t1"], flat["t2"]))
     grey = 0.5 + level("maps.grey_from_t1") * darker + level("maps.grey_from_t2") * brighter
     signal = smooth(np.maximum(t1, level("maps.signal_from_t2") * t2), "maps.smoothing")
-    deep = shrink(head, round(level("maps.scalp") / pixel_mm))
+    deep = erode(head, round(level("maps.scalp") / pixel_mm))
     floor = np.percentile(signal[deep], 1)
     return {
         "inside": smooth(depth_in_slices(cavity) - depth_in_slices(~cavity), "maps.depth_smoothing") * pixel_mm,
@@ -63,7 +63,7 @@ def _cranial_cavity(t1: np.ndarray, t2: np.ndarray, head: np.ndarray, pixel_mm: 
 
     # Brain and fluid give signal on T2, unlike bone and muscle, and are not bright on T1, unlike fat.
     watery = (t2 > np.maximum(level("cavity.least_t2"), level("cavity.least_ratio") * t1)) & (t1 < level("cavity.fat"))
-    watery &= shrink(head, pixels("cavity.reach"))
+    watery &= erode(head, pixels("cavity.reach"))
     # Eyes and sinus linings touch the brain between thick slices, but are nearly all fluid. So is the vertex.
     parts, count = ndimage.label(main_parts(opened(watery, pixels("cavity.bridge"))), IN_PLANE)
     numbers = np.arange(count + 1)
