@@ -60,11 +60,14 @@ def head(contrast, seed=0):
 
 
 def run_examples(text):
-    """Each command of a page, as a shell would give it, and then each script."""
+    """Each command of a page, as a shell would give it, and then each script that needs no outside tool."""
+    if listed := [block for block in blocks(text, "csv") if block.startswith("input,")]:
+        Path("list.csv").write_text(listed[0], encoding="utf-8")
     for command in commands(text):
         assert main(shortened(command)) == 0, command
     for script in blocks(text, "python"):
-        exec(script, {})
+        if "import ants" not in script:
+            exec(script, {})
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import SimpleITK as sitk
 
 from mrsynth import __version__
-from mrsynth.calibration import Calibration
 from mrsynth.core.errors import MRSynthError, describe
 from mrsynth.core.progress import Progress, part
 from mrsynth.outputs import Outputs, refuse_inputs
@@ -26,6 +25,7 @@ from mrsynth.volumes.payload import files_of
 from mrsynth.volumes.provenance import UNKNOWN, OutputKind, Provenance, mark_synthetic, provenance_of
 
 if TYPE_CHECKING:
+    from mrsynth.calibration import Calibration
     from mrsynth.synthesis.batch_table import BatchTable
     from mrsynth.synthesis.synthesizer import Synthesizer
 
@@ -41,7 +41,7 @@ class _Case:
     destinations: list[Destination]
     outputs: Outputs
     finished: Results  # those that are there already
-    scans: list[Calibration]  # empty if all are
+    scans: "list[Calibration]"  # empty if all are
 
 
 @dataclass(frozen=True)

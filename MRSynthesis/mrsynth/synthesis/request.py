@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, TypeAlias, get_args
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.calibration import Calibration, calibrate
 from mrsynth.core.contrasts import Contrast, parse_contrast, parse_contrasts
 from mrsynth.core.errors import MRSynthError, WrongType
 from mrsynth.core.progress import Progress
@@ -26,6 +25,7 @@ from mrsynth.volumes.axial import AxialView
 from mrsynth.volumes.provenance import OutputKind
 
 if TYPE_CHECKING:
+    from mrsynth.calibration import Calibration
     from mrsynth.synthesis.synthesizer import Synthesizer
 
 Model: TypeAlias = "str | os.PathLike[str] | ModelInfo | Synthesizer"
@@ -82,18 +82,20 @@ class Request:
         first = GivenScan(given.scan, self.model.description.source, given.series)
         return read_sources(first, list(self.further), self.allow)
 
-    def calibrate(self, sources: Sources) -> list[Calibration]:
-        """Each scan, in the model's order. This needs no torch, so it is done while torch loads."""
+    def calibrate(self, sources: Sources) -> "list[Calibration]":
+        """Each scan, in the model's order."""
+        from mrsynth.calibration import calibrate  # late, so that a scan is read while SciPy loads
+
         pairs = zip(self.model.description.source_contrasts, (sources.image, *sources.further.values()), strict=True)
         return [calibrate(image, contrast) for contrast, image in pairs]
 
     def load_model(self) -> "Synthesizer":
-        from mrsynth.synthesis.synthesizer import Synthesizer  # late, so that a scan is read while torch loads
+        from mrsynth.synthesis.synthesizer import Synthesizer  # late, so that a scan is read while the model loads
 
         return self.loaded or Synthesizer(self.model, self.device, anatomy_model=self.anatomy_model)
 
     def run(
-        self, synthesizer: "Synthesizer", sources: Sources, scans: list[Calibration], progress: Progress
+        self, synthesizer: "Synthesizer", sources: Sources, scans: "list[Calibration]", progress: Progress
     ) -> Syntheses:
         # The results come last and need the most memory, so find out now if the system will not give it.
         volumes = len(self.targets) * (1 + self.uncertainty) + 1  # one is the working copy
@@ -124,7 +126,7 @@ def found_model(model: Model) -> tuple[ModelInfo, "Synthesizer | None"]:
         return find_model(model), None
     if isinstance(model, os.PathLike):
         return find_model(Path(model)), None
-    if not hasattr(model, "all_targets"):  # importing its class would load torch before the first scan is read
+    if not hasattr(model, "all_targets"):  # importing its class would load SciPy before the first scan is read
         raise WrongType("model", model, "a name, a path or a Synthesizer")
     return model.model, model
 

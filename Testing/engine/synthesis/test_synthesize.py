@@ -13,10 +13,11 @@ import torch
 from PIL import Image
 
 import mrsynth
+from mrsynth import calibration
 from mrsynth.cli import main
 from mrsynth.core.errors import OUT_OF_MEMORY, MRSynthError
 from mrsynth.outputs import Occupied
-from mrsynth.synthesis import request, synthesizer
+from mrsynth.synthesis import synthesizer
 from mrsynth.volumes import files
 from mrsynth.volumes.files import read_provenance, read_volume, write_volume
 from Testing.support.dicom_series import scanned, write_series
@@ -130,7 +131,7 @@ def test_the_image_and_its_error_appear_together_or_not_at_all(tmp_path, cohort,
 
 def test_too_little_memory_is_one_line(tmp_path, cohort, model, monkeypatch, capsys):
     for allocate in (lambda: np.empty(2**60, "u1"), lambda: sitk.Image([2**19] * 3, 1), lambda: torch.empty(2**58)):
-        monkeypatch.setattr(request, "calibrate", lambda *_, allocate=allocate: allocate())
+        monkeypatch.setattr(calibration, "calibrate", lambda *_, allocate=allocate: allocate())
         assert command(cohort[0], "-o", tmp_path / "out.nrrd", "--model", model) == 1
         assert capsys.readouterr().err == f"mrsynth: {OUT_OF_MEMORY}\n"
 
@@ -281,10 +282,11 @@ def test_scans_can_be_read_and_calibrated_while_torch_is_half_imported(tmp_path,
     """SciPy looks into a module named torch if there is one, and another thread may have only begun to fill it."""
     script = """
 import pathlib, sys, types
-from mrsynth.synthesis import request, sources
+from mrsynth.calibration import calibrate
+from mrsynth.synthesis import sources
 sys.modules["torch"] = types.ModuleType("torch")
 for path in sys.argv[1:]:
-    request.calibrate(sources.read_sources(sources.GivenScan(pathlib.Path(path), sources.Contrast("ct")), [], ()).image)
+    calibrate(sources.read_sources(sources.GivenScan(pathlib.Path(path), sources.Contrast("ct")), [], ()).image)
 """
     save_series(tmp_path / "ct")
     scans = [tmp_path / "ct", save(tmp_path / "t1.nii.gz", head(contrast="t1"))]
