@@ -52,8 +52,11 @@ def _torch_finds_gpu() -> bool:
     spec, has_driver = find_spec("torch"), has_nvidia_driver()
     build = runpy.run_path(str(Path(spec.origin).with_name("version.py"))) if spec and spec.origin else {}
     if build.get("hip") or (build.get("cuda") and has_driver):
-        import torch
-
+        try:
+            import torch
+        except (ImportError, OSError) as error:
+            report_fallback("cuda", f"torch cannot be loaded: {error}")
+            return False
         if torch.cuda.is_available():
             return True
     if has_driver and not build.get("cuda"):
