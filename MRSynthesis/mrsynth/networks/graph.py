@@ -1,7 +1,8 @@
 """Run a network's ONNX graph on the CPU, without torch.
 
-A stored graph lacks its weights, which it names as the state dictionary does. The `onnx` package is slow to import
-and only training needs it, so the few fields that matter are read and written here, by their numbers in onnx.proto.
+A stored graph lacks its weights, which it names as the state dictionary does. Importing the `onnx` package takes
+0.45 s (version 1.24), over half of a small synthesis, and ONNX Runtime cannot list what a graph holds before it opens
+the files that the graph names. So the few fields that matter are read and written here, by their numbers in onnx.proto.
 """
 
 import os
@@ -51,7 +52,6 @@ class GraphNetwork:
         options.intra_op_num_threads = 1  # a slice to each thread is faster than all threads on each slice
         options.log_severity_level = 4  # errors are raised anyway
         options.add_session_config_entry("session.load_model_format", "ONNX")
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
         whole = b"".join([graph, *(part for named in weights.items() for part in _initializer(*named))])
         try:
             self._session = onnxruntime.InferenceSession(whole, options, ["CPUExecutionProvider"])

@@ -95,7 +95,11 @@ def test_the_runtimes_agree_on_a_recipes_network(name, tmp_path):
     with torch.no_grad():
         expected = load_generator(model)(slices).numpy()
 
-    assert np.abs(GraphNetwork(graph, weights)(slices.numpy()) - expected).max() < AGREEMENT * BRAIN_LEVELS < np.ptp(expected)
+    assert (
+        np.abs(GraphNetwork(graph, weights)(slices.numpy()) - expected).max()
+        < AGREEMENT * BRAIN_LEVELS
+        < np.ptp(expected)
+    )
 
 
 def test_saving_leaves_the_random_numbers_alone_and_the_weights_are_stored_once(path):
@@ -155,7 +159,7 @@ def _branch(model):
         (lambda model: model.graph.node.add(op_type="Gelu", domain="com.microsoft"), "standard operators"),
         (lambda model: model.functions.add(name="own"), "standard operators"),
         (lambda model: model.graph.node.add(op_type="Loop"), "no loop"),
-        (lambda model: model.graph.node.add(op_type="Unheard"), "cannot be run"),
+        (lambda model: setattr(model.graph.node[-1], "op_type", "Unheard"), "cannot be run"),
         (lambda model: model.ClearField("metadata_props"), "multiple"),
         (lambda model: setattr(model.graph, "name", "x" * 2**24), "over the limit"),
     ],

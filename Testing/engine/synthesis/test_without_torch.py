@@ -32,7 +32,7 @@ def test_no_verb_but_train_imports_torch(tmp_path):
         "synthesize data/one/ct.nrrd -o made.nrrd --uncertainty error.nrrd --force",
         "synthesize data/one/ct.nrrd -o series --dicom --force",
         "segment data/one/ct.nrrd -o labels.nrrd --anatomy-model anatomy.safetensors --force",
-        "register data/one/t2.nrrd data/one/ct.nrrd -o moved.nrrd --force",
+        "register data/one/t2.nrrd data/one/ct.nrrd -o moved.tfm --force",
         "evaluate made.nrrd data/one/t2.nrrd --alignment aligned --report case.html --force",
         "compare data --alignment aligned --no-lesions --report cohort.html --force",
         "convert series -o series.nrrd",
