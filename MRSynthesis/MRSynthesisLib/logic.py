@@ -14,6 +14,7 @@ from mrsynth.models.description import ModelInfo
 from MRSynthesisLib import installer
 from MRSynthesisLib.jobs import Job, shared_runner
 from MRSynthesisLib.scene import layouts, observers, results
+from MRSynthesisLib.scene.anatomy import Anatomy
 from MRSynthesisLib.scene.settings import Settings
 from MRSynthesisLib.steps import Steps
 from MRSynthesisLib.work import comparison, expected_errors, export, reader_study, registration, showing, synthesis
@@ -61,6 +62,8 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         *,
         further: Mapping[str, VolumeNode] | None = None,
         all_contrasts: bool = False,
+        spacing: float | None = None,
+        anatomy: bool = False,
         prefer: str = catalogue.DEFAULT_MODEL,
         device: str = "auto",
         expected_error: bool = True,
@@ -77,6 +80,8 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
             further: For a model with several sources, the same patient's other scans, by contrast.
             all_contrasts: Make all the contrasts of the model in one pass. The first is the job's result, and
                 `contrasts_of` gives the others.
+            spacing: The side in mm of the cubes that the results lie on. By default they lie on the source's grid.
+            anatomy: Also label a CT's anatomy, which `anatomy_of` then gives.
             prefer: Without a `model`, the name of the one to take among equals.
             device: Where the model runs.
             expected_error: Also make the map of the expected error, if the model can.
@@ -84,14 +89,17 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
             force: Pass all checks.
             show: Open the result beside its source.
         """
-        allow = allowed_codes(allow, force)
-        options = synthesis.SynthesisOptions(further or {}, output, all_contrasts, device, expected_error, allow)
+        options = synthesis.SynthesisOptions(
+            further or {}, output, all_contrasts, device, expected_error, allowed_codes(allow, force), spacing, anatomy
+        )
 
         def steps() -> Steps[VolumeNode]:
             best = None if model else (yield from synthesis.choose_model(source, prefer))
             chosen = catalogue.find_model(model or best or catalogue.listed_model(prefer) or prefer)
             made = yield from synthesis.synthesize(source, chosen, options)
-            if show:
+            if show and (anatomy or (spacing and len(made) == 1)):
+                yield from showing.show_three_planes(made[0], self.settings)
+            elif show:
                 yield from showing.show_results(made, self.settings)
             return made[0]
 
@@ -100,6 +108,10 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
     def contrasts_of(self, result: VolumeNode) -> dict[str, VolumeNode]:
         """Each contrast that was made from the source of `result`, by its label, such as "FLAIR"."""
         return results.contrasts_beside(result)
+
+    def anatomy_of(self, result: VolumeNode) -> Anatomy | None:
+        """The segmentation and the volumes that were made with `result`, if any were."""
+        return Anatomy.of(result)
 
     def synthesize_files(
         self, inputs: Sequence[str | Path], output: str | Path, **options: Any
@@ -242,6 +254,10 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
     def show_result(self, result: VolumeNode) -> Job[None]:
         """Source and `result` side by side, in linked views."""
         return self.runner.start(showing.show_results([result], self.settings))
+
+    def show_three_planes(self, result: VolumeNode) -> Job[None]:
+        """The source, and `result` in three planes, with the table of volumes if it has an anatomy."""
+        return self.runner.start(showing.show_three_planes(result, self.settings))
 
     def show_all_contrasts(self, result: VolumeNode) -> Job[None]:
         """The source beside the first three of `contrasts_of(result)`."""

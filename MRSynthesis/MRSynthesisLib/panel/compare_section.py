@@ -44,7 +44,7 @@ class CompareSection:
         tip = _("The transform that moves the acquired scan onto the synthetic one.")
         self.transform = controls.node_selector(tip, "vtkMRMLTransformNode", none=_("Choose a transform"))
         form.addRow(_("Transform:"), memory.node("Transform", self.transform))
-        tip = _("A segmentation or label map whose regions are also measured.")
+        tip = _("A segmentation or label map whose regions are also measured. The result's anatomy scores each structure.")
         kinds = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
         self.regions = controls.node_selector(tip, *kinds, none=_("Head and brain only"))
         form.addRow(_("Regions:"), memory.node("Regions", self.regions))
@@ -80,6 +80,10 @@ class CompareSection:
             self.acquired, lambda node: node.GetAttribute(tags.KIND) or node.GetNodeReference(tags.OWNER)
         )
         result, acquired, given = self._result.currentNode(), self.acquired.currentNode(), self._is_given()
+        source = result and result.GetNodeReference(tags.SOURCE)
+        controls.hide_nodes(
+            self.regions, lambda node: node.GetAttribute(tags.KIND) and node.GetNodeReference(tags.SOURCE) is not source
+        )
         controls.show_row(self._form, self.transform, given)
         waiting = self._shared.busy or (not result and _("Synthesize a volume first."))
         for button in (self.button, self.report):

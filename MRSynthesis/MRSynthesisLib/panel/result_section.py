@@ -11,7 +11,7 @@ from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls, dialogs
 from MRSynthesisLib.panel.activity import Activity, Shared
 from MRSynthesisLib.panel.advanced_section import AdvancedSection
-from MRSynthesisLib.scene import layouts, results, tags, views
+from MRSynthesisLib.scene import anatomy, layouts, results, tags, views
 from MRSynthesisLib.work import expected_errors, showing
 from MRSynthesisLib.work.export import Export, file_stem, new_series_folder
 
@@ -42,10 +42,16 @@ class ResultSection:
         self.plane.connect("activated(int)", lambda: self._shared.logic.show_plane(self.plane.currentData))
         self.overlay = controls.check_box(_("Expected error"), "")
         self.overlay.connect("clicked()", self._toggle_overlay)
-        form.addRow(_("Show:"), controls.row(self.contrast, self.plane, self.overlay, even=True))
-        self.show = controls.Button(_("Side by side"), _("Show source and result in linked views."), self._show)
+        self.anatomy = controls.check_box(_("Anatomy"), _("Draw the model's labels over the result."))
+        self.anatomy.connect("clicked()", lambda: self._anatomy_display().SetVisibility(self.anatomy.checked))
+        form.addRow(_("Show:"), controls.row(self.contrast, self.plane, even=True))
+        form.addRow(_("Overlay:"), controls.row(self.overlay, self.anatomy, even=True))
+        tip = _("Show source and result in linked views.")
+        self.show = controls.Button(_("Side by side"), tip, lambda: self._show(three_planes=False))
+        tip = _("Show the result in three planes, with the volumes of its anatomy if it has one.")
+        self.three_planes = controls.Button(_("Three planes"), tip, lambda: self._show(three_planes=True))
         self.restore = controls.Button(_("Restore layout"), _("Go back to the layout that you had."), self._restore)
-        form.addRow("", controls.row(self.show.widget, self.restore.widget, even=True))
+        form.addRow(controls.row(self.show.widget, self.three_planes.widget, self.restore.widget, even=True))
 
     def _build_exports(self, form: qt.QFormLayout) -> None:
         tip = _("Write a NRRD, NIfTI or MetaImage file that is marked as synthetic.")
@@ -60,9 +66,10 @@ class ResultSection:
     def refresh(self) -> None:
         result = self.selector.currentNode()
         self.box.visible = bool(result) or layouts.is_ours()
-        controls.say(self.warnings, _warnings_of([result, *showing.results_in_view().values()]))
+        shown = [result, *showing.results_in_view().values()]
+        controls.say(self.warnings, _warnings_of([*shown, *map(anatomy.of, shown)]))
         none = not result and _("Synthesize a volume first.")
-        for button in (self.show, *self._exports):
+        for button in (self.show, self.three_planes, *self._exports):
             button.disable_for(self._shared.busy, none)
         self.restore.disable_for(not layouts.is_ours() and _("Your own layout is showing."))
         self._list_contrasts(result)
@@ -74,7 +81,12 @@ class ResultSection:
         self.overlay.toolTip = reason or _(
             "Colour where the model expects to be wrong. It cannot flag a lesion that the source does not show."
         )
+        display = self._anatomy_display()
+        self.anatomy.visible, self.anatomy.checked = bool(display), bool(display and display.GetVisibility())
         self.activity.concerns(result)
+
+    def _anatomy_display(self) -> slicer.vtkMRMLSegmentationDisplayNode | None:
+        return (node := anatomy.of(self.selector.currentNode())) and node.GetDisplayNode()
 
     def _list_contrasts(self, result: slicer.vtkMRMLScalarVolumeNode | None) -> None:
         made = results.contrasts_beside(result) if result else {}
@@ -89,7 +101,7 @@ class ResultSection:
         result = self.selector.currentNode()
         is_out_of_view = result and result not in showing.results_in_view().values()
         if layouts.is_ours() and is_out_of_view and not self._shared.memory.paused:
-            self._show()
+            self._show(layouts.has_three_planes())
 
     def _on_contrast_picked(self) -> None:
         result, chosen = self.selector.currentNode(), self.contrast.currentData
@@ -97,10 +109,11 @@ class ResultSection:
             self._watch(self._shared.logic.show_all_contrasts(result))
         else:
             self.selector.setCurrentNode(results.contrasts_beside(result)[chosen])
-            self._show()
+            self._show(layouts.has_three_planes())
 
-    def _show(self) -> None:
-        self._watch(self._shared.logic.show_result(self.selector.currentNode()))
+    def _show(self, three_planes: bool) -> None:
+        logic = self._shared.logic
+        self._watch((logic.show_three_planes if three_planes else logic.show_result)(self.selector.currentNode()))
 
     def _restore(self) -> None:
         self._shared.logic.restore_layout()
@@ -138,7 +151,7 @@ class ResultSection:
         self.activity.run(lambda _allow: start(), finish)
 
 
-def _warnings_of(volumes: list[slicer.vtkMRMLScalarVolumeNode | None]) -> str:
+def _warnings_of(volumes: list[slicer.vtkMRMLNode | None]) -> str:
     """Each warning once, under the name of the first volume that has it."""
     lines: list[str] = []
     for volume in filter(None, volumes):

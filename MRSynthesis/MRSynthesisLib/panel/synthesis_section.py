@@ -8,6 +8,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from mrsynth.core.errors import MRSynthError
+from mrsynth.models.anatomy import has_anatomy_model
 from mrsynth.models.catalogue import DEFAULT_MODEL, SUFFIX
 from mrsynth.models.description import ModelInfo
 from MRSynthesisLib.jobs import Job
@@ -62,6 +63,9 @@ class SynthesisSection:
         self.summary = controls.label()
         form.addRow(self.summary)
         self.further = FurtherInputs(self._shared.memory, form)
+        self.cubes = self._shared.memory.check("Cubes", controls.check_box(_("At 1 mm"), ""))
+        self.anatomy = self._shared.memory.check("Anatomy", controls.check_box(_("Anatomy and volumes"), ""))
+        form.addRow("", controls.row(self.cubes, self.anatomy, even=True))
         tip = _("A new volume, or an earlier result to replace. Acquired scans are never overwritten.")
         self.output = controls.node_selector(
             tip, controls.SCALAR_VOLUME, none=_("Create a new volume"), attribute=(tags.KIND, "image")
@@ -105,6 +109,7 @@ class SynthesisSection:
         controls.say(self.summary, model.description.card.summary if model else "")
         controls.say(self.card, _card(model) if model else "")
         self.further.refresh(model)
+        self._refresh_ticks(model)
         self.button.widget.text = _("Synthesize CT") if model and model.target.is_ct else _("Synthesize MR")
         self.button.disable_for(
             self._shared.busy,
@@ -120,6 +125,17 @@ class SynthesisSection:
     def forget(self) -> None:
         """Let go of a scene that has been closed."""
         self._suggesting_for = None
+
+    def _refresh_ticks(self, model: ModelInfo | None) -> None:
+        has_anatomy = self.anatomy.enabled = bool(model and has_anatomy_model(model))
+        self.cubes.toolTip = _("Put the result on a grid of 1 mm cubes.") + " " + (
+            _("A second network estimates the detail within thick slices.") if has_anatomy else _("This model's result is only interpolated.")
+        )
+        self.anatomy.toolTip = (
+            _("Also label what is inside the skull, and list its volumes. They are a model's estimate.")
+            if has_anatomy
+            else _("Only the bundled CT model labels anatomy.")
+        )
 
     def _model(self) -> ModelInfo | None:
         return self._shared.models.get((self.model.currentData or "").removesuffix(ALL_CONTRASTS))
@@ -185,6 +201,8 @@ class SynthesisSection:
                 self.output.currentNode(),
                 further=further,
                 all_contrasts=self._wants_all(),
+                spacing=1.0 if self.cubes.checked else None,
+                anatomy=self.anatomy.checked and self.anatomy.enabled,
                 prefer=self._model_name(),
                 device=self._advanced.device.currentData,
                 expected_error=self._advanced.expected_error.checked or bool(further),  # those are not kept

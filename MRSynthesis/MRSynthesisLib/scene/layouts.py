@@ -10,7 +10,7 @@ VIEW_COLOURS = ("#9aa5b1", "#f0a04b", "#7fb7a4", "#b39ddb")
 TABLE_VIEW, PLOT_VIEW = "MRSynthesisTable", "MRSynthesisPlot"
 STORED_LAYOUT = "MainWindow/layout"  # the application setting that Slicer starts with
 
-PAIR, TRIPLE, COMPARISON, SQUARE = range(7101, 7105)  # stored in scenes; Slicer's own layouts lie below 100
+PAIR, TRIPLE, COMPARISON, SQUARE, THREE_PLANES, ANATOMY = range(7101, 7107)  # stored in scenes; Slicer's lie below 100
 
 
 def _slice(index: int) -> str:
@@ -31,12 +31,15 @@ def _figure(kind: str, tag: str, label: str) -> str:
 
 
 _SQUARE = _box("vertical", _box("horizontal", _slice(0), _slice(1)), _box("horizontal", _slice(2), _slice(3)))
-_FIGURES = _box("vertical", _figure("Table", TABLE_VIEW, "T"), _figure("Plot", PLOT_VIEW, "P"))
+_TABLE = _figure("Table", TABLE_VIEW, "T")
+_FIGURES = _box("vertical", _TABLE, _figure("Plot", PLOT_VIEW, "P"))
 DESCRIPTIONS = {
     PAIR: _box("horizontal", _slice(0), _slice(1)),
     TRIPLE: _box("horizontal", _slice(0), _slice(1), _slice(2)),
     COMPARISON: _box("horizontal", _SQUARE, _FIGURES, sizes=(680, 320)),
     SQUARE: _SQUARE,
+    THREE_PLANES: _SQUARE,
+    ANATOMY: _box("horizontal", _SQUARE, _TABLE, sizes=(620, 380)),
 }
 BY_VIEW_COUNT = {2: PAIR, 3: TRIPLE, 4: SQUARE}
 BROWSER = slicer.vtkMRMLLayoutNode.SlicerLayoutDicomBrowserView  # the DICOM module's, which is nobody's layout
@@ -61,6 +64,11 @@ def current() -> int | None:
 def is_ours() -> bool:
     """Whether one of the module's layouts is showing."""
     return current() in DESCRIPTIONS
+
+
+def has_three_planes() -> bool:
+    """Whether the last two views lie in the planes that the first two do not."""
+    return current() in (THREE_PLANES, ANATOMY)
 
 
 def switch_to(layout: int) -> None:

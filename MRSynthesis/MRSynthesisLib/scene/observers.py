@@ -9,13 +9,14 @@ import qt
 import slicer
 import vtk
 
-from MRSynthesisLib.scene import display, layouts, nodes, tags, titles, views
+from MRSynthesisLib.scene import anatomy, display, layouts, nodes, tags, titles, views
 
 FIRST = 1.0  # an observer's priority: before Slicer's widgets and its logic for linked views
 LAST = -1.0
 
 _active_id: str | None = None  # the volume that Slicer last showed in all views
 _loaded_in_browser = False
+_backgrounds: dict[str, str | None] = {}  # the ID of each view's volume, by the view's name
 
 
 @functools.cache
@@ -43,9 +44,11 @@ def _observe(_scene: vtk.vtkObject, _event: str, node: slicer.vtkMRMLNode) -> No
         node.AddObserver(modified, _retitle)
     elif node.IsA("vtkMRMLScalarVolumeDisplayNode"):
         node.AddObserver(modified, display.share_window)
-    elif node.IsA("vtkMRMLSliceCompositeNode") and node.GetSingletonTag() in layouts.VIEWS:
-        node.AddObserver(modified, _on_layers_changed, FIRST)
-        node.SetDoPropagateVolumeSelection(False)
+    elif node.IsA("vtkMRMLSliceCompositeNode"):
+        node.AddObserver(modified, _place_anatomy, FIRST)
+        if node.GetSingletonTag() in layouts.VIEWS:
+            node.AddObserver(modified, _on_layers_changed, FIRST)
+            node.SetDoPropagateVolumeSelection(False)
     elif node.IsA("vtkMRMLSliceNode") and node.GetSingletonTag() in layouts.VIEWS:
         node.AddObserver(modified, _on_slice_moved, FIRST)
     elif node.IsA("vtkMRMLSelectionNode"):
@@ -81,6 +84,14 @@ def _on_layers_changed(composite: slicer.vtkMRMLSliceCompositeNode, _event: str)
     if not slicer.mrmlScene.IsBatchProcessing():
         views.keep_scrolling(layouts.VIEWS.index(composite.GetSingletonTag()))
         titles.update()
+
+
+def _place_anatomy(composite: slicer.vtkMRMLSliceCompositeNode, _event: str) -> None:
+    """Only when a view gets another volume, so that the user can add a segmentation to any view by hand."""
+    name, volume_id = composite.GetSingletonTag(), composite.GetBackgroundVolumeID()
+    before, _backgrounds[name] = _backgrounds.get(name), volume_id
+    if volume_id != before and not slicer.mrmlScene.IsImporting():
+        anatomy.place_in_view(composite)
 
 
 def _on_selection_changed(selection: slicer.vtkMRMLSelectionNode, _event: str) -> None:

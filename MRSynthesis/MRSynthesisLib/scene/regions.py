@@ -9,6 +9,8 @@ from slicer.i18n import tr as _
 from vtk.util.numpy_support import vtk_to_numpy
 
 from mrsynth.core.errors import MRSynthError
+from mrsynth.core.structures import LABEL_NAMES
+from MRSynthesisLib.scene import tags
 from MRSynthesisLib.scene.placement import Placement, matrix_of, to_world
 
 
@@ -29,7 +31,9 @@ def masks(regions: slicer.vtkMRMLNode, then: slicer.vtkMRMLTransformNode | None)
         voxels = np.zeros((1, 1, 1), np.uint8)
         if not image.IsEmpty():
             voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1])
-        name = _("segment {number}: {name}").format(number=index + 1, name=segmentation.GetNthSegment(index).GetName())
+        name = segmentation.GetNthSegment(index).GetName()
+        if not regions.GetAttribute(tags.KIND) or name not in LABEL_NAMES.values():
+            name = _("segment {number}: {name}").format(number=index + 1, name=name)
         yield name, Placement(voxels, slicer.util.arrayFromVTKMatrix(matrix) @ first, to_world(regions, then))
 
 

@@ -8,6 +8,8 @@ import slicer
 import vtk
 from slicer.i18n import tr as _
 
+MOST_REGION_COLUMNS = 6
+
 
 def new_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> slicer.vtkMRMLTableNode:
     """Not yet in the scene. A column without text holds numbers, with NaN for None."""
@@ -31,13 +33,16 @@ def add_table(name: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -
     return slicer.mrmlScene.AddNode(node)
 
 
-def on_its_side(header: Sequence[str], rows: Sequence[Sequence[str | int]]) -> slicer.vtkMRMLTableNode:
-    """A row for each measure, so that it fits a narrow view. All is text: Slicer shows a million as 1e+06."""
-    names, *measures = (
-        [f"{cell:,}" if isinstance(cell, int) else cell for cell in column]
-        for column in zip(header, *rows, strict=True)
-    )
-    table = new_table([_("Measure"), *names[1:]], measures)
+def of_figures(header: Sequence[str], rows: Sequence[Sequence[str | int]]) -> slicer.vtkMRMLTableNode:
+    """From a row for each region. A few regions become columns, so that it fits a narrow view.
+
+    All is text: Slicer shows a million as 1e+06.
+    """
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in (header, *rows)]
+    if len(rows) <= MOST_REGION_COLUMNS:
+        cells = [list(column) for column in zip(*cells, strict=True)]
+        cells[0][0] = _("Measure")
+    table = new_table(cells[0], cells[1:])
     table.SetUseFirstColumnAsRowHeader(True)
     return table
 

@@ -13,8 +13,13 @@ KIND = "MRSynthesis.Kind"  # the kind alone, for node selectors to filter by
 SOURCE_CONTRAST = "MRSynthesis.SourceContrast"
 # JSON: the corners of the source in the result's I, J and K, for a result that does not have its source's grid.
 SOURCE_CORNERS = "MRSynthesis.SourceCorners"
+SPACING = "MRSynthesis.Spacing"  # in mm, of a result that lies on cubes
+DIGEST = "MRSynthesis.Digest"  # of an anatomy's mark and grid
+MODEL = "MRSynthesis.Model"  # a tag on each of its segments
 
 SOURCE = "MRSynthesis.Source"
+ANATOMY = "MRSynthesis.Anatomy"  # from a result to a segmentation, which other results may share and which outlives them
+VOLUMES = "MRSynthesis.Volumes"  # from that to its table
 OWNER = "MRSynthesis.Owner"  # from each node below to the synthetic image that it was made for
 EXPECTED_ERROR = "MRSynthesis.ExpectedError"
 ACQUIRED = "MRSynthesis.Acquired"  # on the synthetic volume's grid and scale
@@ -49,7 +54,7 @@ def warnings(node: slicer.vtkMRMLNode | None) -> tuple[Notice, ...]:
     return (provenance(node) or UNKNOWN).warnings
 
 
-def mark(node: slicer.vtkMRMLVolumeNode, made: Provenance) -> None:
+def mark(node: slicer.vtkMRMLNode, made: Provenance) -> None:
     node.SetAttribute(PROVENANCE, made.to_json())
     node.SetAttribute(KIND, made.kind)
 

@@ -66,36 +66,45 @@ def aim(
     head: slicer.vtkMRMLVolumeNode | None,
     place: np.ndarray | None = None,
 ) -> None:
-    """Turn all views to the slice through the head's middle, or to the slice-to-RAS matrix `place`, at one scale.
+    """Turn all views to the slice through the head's middle, at one scale.
 
-    The other arguments are as for `show`.
+    Those in the `plane` take the slice-to-RAS matrix `place`, if there is one. The rest is as for `show`.
     """
     if not (opened := [view for view in map(slice_node, range(len(VIEWS))) if view]):
         return
-    placement = Placement.of(along)
-    ijk_to_world, last = placement.nearest_affine()[0], np.array(placement.voxels.shape[::-1]) - 1
-    opened[0].SetOrientation(plane)  # the user's preset says which side is shown where
-    matrix = slicer.util.arrayFromVTKMatrix(opened[0].GetSliceToRAS())
-    axes = _square_to_slices(matrix[:3, :3], ijk_to_world[:3, :3])
-    if has_image(head):
-        middle, size = Head.of(head).box(axes)
-        size *= MARGIN
-    else:
-        corners = placement.corners() @ axes
-        middle, size = corners.mean(axis=0), np.maximum(np.ptp(corners, axis=0), 1)
-    nearest = np.rint(np.linalg.solve(ijk_to_world, [*axes @ middle, 1])[:3]).clip(0, last)
-    middle[2] = placement.world(nearest[None])[0] @ axes[:, 2]  # a slice that was scanned
-    matrix[:3] = np.column_stack([axes, axes @ middle])
+    others = [other for other in PLANES if other != plane] if layouts.has_three_planes() else [plane, plane]
+    planes, found = [plane, plane, *others], Head.of(head) if has_image(head) else None
+    slices = {name: _middle_slice(opened[0], name, Placement.of(along), found) for name in set(planes)}
     # Slicer keeps a view's height in mm when it resizes it, so all get the same.
     shapes = [np.divide(*view.GetDimensions()[:2]) for view in opened]
-    height = max(size[1], size[0] / min(shapes[:2]))
-    for view, shape in zip(opened, shapes, strict=True):
+    height = max(max(size[1], size[0] / min(shapes[:2])) for _matrix, size in slices.values())
+    for view, name, shape in zip(opened, planes, shapes, strict=False):
         with slicer.util.NodeModify(view):
-            view.SetOrientation(plane)
-            slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), matrix if place is None else place)
+            view.SetOrientation(name)
+            matrix = place if place is not None and name == plane else slices[name][0]
+            slicer.util.updateVTKMatrixFromArray(view.GetSliceToRAS(), matrix)
             view.SetXYZOrigin(0, 0, 0)
             view.SetFieldOfView(height * shape, height, view.GetFieldOfView()[2])
             view.UpdateMatrices()
+
+
+def _middle_slice(
+    view: slicer.vtkMRMLSliceNode, plane: str, along: Placement, head: Head | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Its slice-to-RAS matrix, and the size in mm that a view needs for it."""
+    ijk_to_world, last = along.nearest_affine()[0], np.array(along.voxels.shape[::-1]) - 1
+    preset = slicer.util.arrayFromVTKMatrix(view.GetSliceOrientationPreset(plane))  # which side the user has where
+    axes, matrix = _square_to_slices(preset, ijk_to_world[:3, :3]), np.eye(4)
+    if head:
+        middle, size = head.box(axes)
+        size *= MARGIN
+    else:
+        corners = along.corners() @ axes
+        middle, size = corners.mean(axis=0), np.maximum(np.ptp(corners, axis=0), 1)
+    nearest = np.rint(np.linalg.solve(ijk_to_world, [*axes @ middle, 1])[:3]).clip(0, last)
+    middle[2] = along.world(nearest[None])[0] @ axes[:, 2]  # a slice that was scanned
+    matrix[:3] = np.column_stack([axes, axes @ middle])
+    return matrix, size
 
 
 def keep_scrolling(index: int) -> None:

@@ -30,7 +30,7 @@ class Comparison:
         synthetic: The result that was scored.
         acquired: The acquired scan, aligned, and on the synthetic volume's scale.
         difference: Synthetic minus acquired, in `unit`.
-        table: A row for each measure and a column for each region, rounded for reading.
+        table: The measures of each region, rounded for reading.
         plot: The error of each slice.
         figures: By region, the measures in full: "mae", "psnr", "ssim" and others.
         unit: "grey levels", of which there are 255, or "HU".
@@ -148,8 +148,8 @@ def _add_comparison(
     difference.SetAttribute(tags.UNIT, answer["unit"])
     display.show_as_map(difference, _("Difference"), answer["unit"], answer["colour_range"], signed=True)
     display.set_window(acquired, *display.window_of(result))
-    table, main = tables.on_its_side(*answer["table"]), tables.on_its_side(*answer["main_table"])
-    main.RemoveRow(main.GetNumberOfRows() - 1)  # the count of voxels, whose digits need the most room
+    header, rows = answer["main_table"]  # it ends with the count of voxels, whose digits need the most room
+    table, main = tables.of_figures(*answer["table"]), tables.of_figures(header[:-1], [row[:-1] for row in rows])
     table.SetDescription("\n".join([answer["alignment"], answer["scale"], *answer["warnings"]]))
     measure = _("MAE over the head ({unit})").format(unit=answer["unit"])
     errors = tables.new_table([_("Superior (mm)"), measure], answer["slice_errors"])

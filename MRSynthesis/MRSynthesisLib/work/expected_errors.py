@@ -35,14 +35,16 @@ def add_missing(result: VolumeNode, models: list[ModelInfo], device: str) -> Ste
     if not (model := able_model(result, models)) or not (source := results.overlying_source(result)):
         raise MRSynthError(_("This result has no expected error. Making one needs its model, and its source in place."))
     marks = {node: tags.provenance(node) or UNKNOWN for node in results.contrasts_beside(result).values()}
+    spacing = result.GetAttribute(tags.SPACING)
     lacking = {
         made.contrast: node
         for node, made in marks.items()
-        if made.identity == model.identity and not node.GetNodeReference(tags.EXPECTED_ERROR)
+        if (made.identity, node.GetAttribute(tags.SPACING)) == (model.identity, spacing)
+        and not node.GetNodeReference(tags.EXPECTED_ERROR)
     }
     allow = tuple(notice.code for notice in tags.warnings(result) if notice.severity is Severity.FORCED)
-    options = SynthesisOptions(device=device, allow=allow)
-    received, same_grid = yield from run_model(source, model, list(lacking), options)
+    options = SynthesisOptions(device=device, allow=allow, spacing=spacing and float(spacing))
+    received, _labels, same_grid = yield from run_model(source, model, list(lacking), options)
     for image, error in received:
         node = lacking[(image.provenance or UNKNOWN).contrast]
         if has_image(node) and results.overlying_source(node) and _is_same_image(node, image):

@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 
 from mrsynth.core.contrasts import Contrast
 from mrsynth.core.errors import MRSynthError
-from MRSynthesisLib.scene import display, layouts, results, scans, tags, views
+from MRSynthesisLib.scene import anatomy, display, layouts, results, scans, tags, views
 from MRSynthesisLib.scene.placement import has_image
 from MRSynthesisLib.scene.settings import Settings
 from MRSynthesisLib.steps import Steps
@@ -21,13 +21,20 @@ OVERLAY_OPACITY = 0.6
 SOURCE_VIEW, SYNTHETIC_VIEW, ACQUIRED_VIEW, DIFFERENCE_VIEW = range(4)
 
 
-def show_results(shown: Sequence[VolumeNode], settings: Settings) -> Steps[None]:
+def show_results(shown: Sequence[VolumeNode], settings: Settings, layout: int | None = None) -> Steps[None]:
     """Up to three results of one source, beside it. If that is in view with an expected error, so are they."""
     source, shown = source_of(shown[0]), shown[: len(layouts.VIEWS) - 1]
     with_errors = views.shows(SOURCE_VIEW, source) and any(map(shows_expected_error, results_in_view().values()))
-    layout = layouts.BY_VIEW_COUNT[1 + len(shown)]
+    layout = layout or layouts.BY_VIEW_COUNT[1 + len(shown)]
     yield from views.show(layout, [source, *shown], _along(shown[0]), plane(settings), shown[0])
     _overlay_errors(with_errors)
+
+
+def show_three_planes(result: VolumeNode, settings: Settings) -> Steps[None]:
+    """Beside its source, and with the volumes of its anatomy if it has one."""
+    table = (labels := anatomy.of(result)) and labels.GetNodeReference(tags.VOLUMES)
+    yield from show_results([result] * 3, settings, layouts.ANATOMY if table else layouts.THREE_PLANES)
+    views.show_figures(table, None)
 
 
 def show_instead(scan: VolumeNode, settings: Settings) -> Steps[None]:

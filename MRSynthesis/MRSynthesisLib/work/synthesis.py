@@ -14,7 +14,7 @@ from mrsynth.core.scales import MR_UNIT
 from mrsynth.models.catalogue import DEFAULT_MODEL, find_model, list_models
 from mrsynth.models.description import EXPECTED_ERROR, ModelInfo
 from mrsynth.outputs.scratch import scratch_folder, sweep
-from MRSynthesisLib.scene import display, nodes, origins, results, tags, transfer
+from MRSynthesisLib.scene import anatomy, display, nodes, origins, results, tags, transfer
 from MRSynthesisLib.scene.placement import Placement, has_image, matrix_of
 from MRSynthesisLib.steps import Request, Steps
 
@@ -34,6 +34,8 @@ class SynthesisOptions:
     device: str = "auto"
     expected_error: bool = True
     allow: tuple[str, ...] = ()
+    spacing: float | None = None
+    anatomy: bool = False
 
 
 def choose_model(source: VolumeNode, prefer: str) -> Steps[ModelInfo | None]:
@@ -53,7 +55,8 @@ def synthesize(source: VolumeNode, model: ModelInfo, options: SynthesisOptions) 
     _check_output(options.output, source, *options.further.values())
     model.check_further_sources([contrast.lower() for contrast in options.further])
     placement = Placement.of(source)
-    received, same_grid = yield from run_model(source, model, None if options.all_targets else [model.target], options)
+    targets = None if options.all_targets else [model.target]
+    received, labels, same_grid = yield from run_model(source, model, targets, options)
     _check_output(options.output, source)
     made: list[VolumeNode] = []
     replaced = nodes.images_of(options.output)
@@ -63,22 +66,28 @@ def synthesize(source: VolumeNode, model: ModelInfo, options: SynthesisOptions) 
         output = None if made else options.output
         result = (yield from _same_result(image, source)) if options.all_targets and not output else None
         check_unchanged(source, placement)
-        result = result or _add_result(image, source, same_grid, output)
+        result = result or _add_result(image, source, same_grid, output, options.spacing)
         result.SetAttribute(tags.SOURCE_CONTRAST, model.description.source)
         if errors and not result.GetNodeReference(tags.EXPECTED_ERROR):
             add_expected_error(errors[0], result, same_grid)
         made.append(result)
+    if labels:
+        segmentation = anatomy.add(labels[0], source, same_grid)
+        for result in made:
+            result.SetNodeReferenceID(tags.ANATOMY, segmentation.GetID())
+    anatomy.place_in_views()
     yield from nodes.release(replaced)
     return made
 
 
 def run_model(
     source: VolumeNode, model: ModelInfo, targets: list[str] | None, options: SynthesisOptions
-) -> Steps[tuple[list[list[transfer.Received]], bool]]:
-    """The image and any expected error of each of the `targets`, or of all; and whether they have the source's grid."""
+) -> Steps[tuple[list[list[transfer.Received]], list[transfer.Received], bool]]:
+    """The image and any expected error of each of the `targets`, or of all; any labels; and whether all of these have
+    the source's grid."""
     further, received = {}, []
     with scratch_folder() as folder:
-        sent = yield from transfer.send_node(source, folder, own_slices=not options.further)
+        sent = yield from transfer.send_node(source, folder, own_slices=not (options.further or options.spacing))
         for contrast, node in options.further.items():
             further[contrast] = yield from transfer.send_node(node, folder)
         arguments = {
@@ -90,10 +99,14 @@ def run_model(
             "device": options.device,
             "uncertainty": options.expected_error and EXPECTED_ERROR in model.description.architecture.outputs,
             "allow": options.allow,
+            "spacing": options.spacing,
+            "labels": options.anatomy,
         }
-        for volumes in (yield Request("synthesis.synthesize", arguments, folder)):
+        answer = yield Request("synthesis.synthesize", arguments, folder)
+        for volumes in answer["targets"]:
             received.append((yield from transfer.receive_all(volumes)))
-    return received, not sent.is_resampled
+        labels = yield from transfer.receive_all([answer["labels"]])
+    return received, labels, not (sent.is_resampled or options.spacing)
 
 
 def _same_result(image: transfer.Received, source: VolumeNode) -> Steps[VolumeNode | None]:
@@ -112,12 +125,16 @@ def _same_result(image: transfer.Received, source: VolumeNode) -> Steps[VolumeNo
     return None
 
 
-def _add_result(image: transfer.Received, source: VolumeNode, same_grid: bool, output: VolumeNode | None) -> VolumeNode:
+def _add_result(
+    image: transfer.Received, source: VolumeNode, same_grid: bool, output: VolumeNode | None, spacing: float | None
+) -> VolumeNode:
     if output:
         nodes.remove_attached(output, tags.ALL_ROLES)
         output.RemoveNodeReferenceIDs(tags.COMPARED_WITH)
+        output.RemoveNodeReferenceIDs(tags.ANATOMY)
         output.SetAndObserveStorageNodeID(None)  # saving must not offer the file of the earlier result
-    result = add_synthetic(image, source, same_grid, output)
+    result = add_synthetic(image, source, same_grid, output, _(" at {mm:g} mm").format(mm=spacing) if spacing else "")
+    result.SetAttribute(tags.SPACING, spacing and str(spacing))
     display.show_as_image(result, image.provenance)
     return result
 
@@ -132,11 +149,11 @@ def add_expected_error(received: transfer.Received, result: VolumeNode, same_gri
 
 
 def add_synthetic(
-    received: transfer.Received, source: VolumeNode, same_grid: bool, node: VolumeNode | None = None
+    received: transfer.Received, source: VolumeNode, same_grid: bool, node: VolumeNode | None = None, grid: str = ""
 ) -> VolumeNode:
     """Add a synthetic volume, or refill `node`. With `same_grid` it takes its source's matrix and parent transform."""
     assert received.provenance is not None
-    name = _("{what} from {source}").format(what=tags.title(received.provenance), source=source.GetName())
+    name = _("{what} from {source}").format(what=tags.title(received.provenance) + grid, source=source.GetName())
     node = nodes.add_volume(received, name, source, same_grid=same_grid, node=node)
     results.set_source(node, source, same_grid)
     return node

@@ -14,6 +14,7 @@ from mrsynth.synthesis.request import ALL_TARGETS
 from mrsynth.synthesis.result import Synthesis
 from mrsynth.synthesis.suitability import best_model
 from mrsynth.volumes.files import read_volume
+from mrsynth.volumes.provenance import OutputKind
 from mrsynth.worker.tasks.patients import with_patients
 
 if TYPE_CHECKING:
@@ -35,8 +36,11 @@ def synthesize(
     device: str,
     progress: Progress,
     **options: Any,
-) -> list[list[sitk.Image | None]]:
-    """The image and the expected error of each target, or of all. The `options` are those of `mrsynth.synthesize`."""
+) -> dict[str, Any]:
+    """The image and the expected error of each of the `targets`, or of all; and any `labels`.
+
+    The `options` are those of `mrsynth.synthesize`.
+    """
     first, *others = with_patients([source, *further.values()], **patients)
     progress(0, "Loading the model")
     made = mrsynth.synthesize(
@@ -47,8 +51,11 @@ def synthesize(
         progress=progress,
         **options,
     )
-    results = [made] if isinstance(made, Synthesis) else made.values()
-    return [[result.image, result.expected_error] for result in results]
+    results = [made] if isinstance(made, Synthesis) else list(made.values())
+    return {
+        "targets": [[result.image, result.expected_error] for result in results],
+        "labels": results[0].outputs.get(OutputKind.LABELS),
+    }
 
 
 def synthesize_files(inputs: list[str], output: str, progress: Progress, **options: Any) -> list[dict[str, Any]]:
