@@ -28,6 +28,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRSynthesisLib/panel/study_trials.py
   MRSynthesisLib/panel/synthesis_section.py
   MRSynthesisLib/scene/__init__.py
+  MRSynthesisLib/scene/anatomy.py
   MRSynthesisLib/scene/display.py
   MRSynthesisLib/scene/head.py
   MRSynthesisLib/scene/layouts.py
@@ -41,6 +42,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRSynthesisLib/scene/settings.py
   MRSynthesisLib/scene/tables.py
   MRSynthesisLib/scene/tags.py
+  MRSynthesisLib/scene/terms.py
   MRSynthesisLib/scene/titles.py
   MRSynthesisLib/scene/transfer.py
   MRSynthesisLib/scene/views.py

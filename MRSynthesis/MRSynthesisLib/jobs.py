@@ -71,7 +71,7 @@ class Runner:
         self._stepping = False  # a step may turn the event loop itself, as Slicer's DICOM import does
         self._idle = qt.QTimer()
         self._idle.setSingleShot(True)
-        self._idle.connect("timeout()", self._on_idle)
+        self._idle.connect("timeout()", self.end_idle_worker)
         slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, self._on_scene_closing)
         slicer.app.connect("aboutToQuit()", self.shut_down)
         sweep()
@@ -100,7 +100,7 @@ class Runner:
         self.worker.wait_for_exit()
         self._advance()
 
-    def _on_idle(self) -> None:
+    def end_idle_worker(self) -> None:
         if not self._queue:
             self.worker.stop()
 

@@ -38,9 +38,14 @@ class MRSynthesisLogic(ScriptedLoadableModuleLogic):
         self.runner = shared_runner()
         observers.start()
 
-    def install_packages(self, ask: bool = True) -> None:
-        """Install what the worker lacks, after one question unless `ask` is false."""
-        installer.install_missing(ask)
+    def install_packages(self, ask: bool = True, *, with_torch: bool = False) -> None:
+        """Install what the worker lacks, after one question unless `ask` is false.
+
+        Only a GPU, and a model file of release 0.3.0 or earlier, need `with_torch`.
+        """
+        if installer.missing_packages(with_torch):
+            installer.install_missing(ask, with_torch)
+            self.runner.end_idle_worker()  # it has made up its mind about the GPU
 
     def models(self) -> list[ModelInfo]:
         """The bundled models and the user's, with one entry for each contrast that a model makes."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 if TYPE_CHECKING:
@@ -24,10 +25,10 @@ class MRSynthesisTrainerLogic(ScriptedLoadableModuleLogic):
     """
 
     def install_packages(self, ask: bool = True) -> None:
-        """Install what training needs. Without a window, pass `ask=False`."""
+        """Install what training needs, PyTorch included. Without a window, pass `ask=False`."""
         from MRSynthesisLib.installer import install_missing
 
-        install_missing(ask)
+        install_missing(ask, with_torch=True)
 
     def dataset_from_database(self, manifest: str | Path, source: str, target: str, **pairing: Any) -> "Job[Path]":
         """Pair the series of Slicer's DICOM database, and save the table as `manifest`. It also appears in the scene.
@@ -75,6 +76,8 @@ class MRSynthesisTrainerLogic(ScriptedLoadableModuleLogic):
         """
         from MRSynthesisTrainerLib.runs import shared_queue
 
+        if slicer.util.mainWindow():  # or nobody could answer the question
+            self.install_packages()
         named = {"source": source, "target": target, "recipe": recipe, "iterations": iterations}
         named |= {"seed": seed, "folds": folds, "from": start_from, "layout": layout, "device": device}
         switches = {"tensorboard": tensorboard, "force": force, "overwrite": overwrite}

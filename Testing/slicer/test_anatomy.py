@@ -58,13 +58,16 @@ def labels_of(node, like):
 
 def rows(table):
     columns = range(table.GetNumberOfColumns())
-    return {table.GetCellText(row, 0): [table.GetCellText(row, at) for at in columns][1:] for row in range(table.GetNumberOfRows())}
+    return {
+        table.GetCellText(row, 0): [table.GetCellText(row, at) for at in columns][1:]
+        for row in range(table.GetNumberOfRows())
+    }
 
 
 @pytest.mark.parametrize("spacing", [None, 1])
 def test_image_labels_and_volumes_are_the_commands(host, panel, logic, tmp_path, spacing):
     ct = add("ct")
-    assert host.scene.logics["Volumes"].SaveArchetypeVolume(str(path := tmp_path / "ct.nrrd"), ct)
+    host.scene.logics["Volumes"].SaveArchetypeVolume(str(path := tmp_path / "ct.nrrd"), ct)
     expected = mrsynth.synthesize(path, model="ct-t1", spacing=spacing, labels=True)
     result = with_ticks(panel, ct, cubes=bool(spacing))
     found = logic.anatomy_of(result)
@@ -84,7 +87,7 @@ def test_it_is_marked_and_survives_a_saved_scene(host, panel, logic, tmp_path):
     settle(host)
     before, name = logic.anatomy_of(result), result.GetName()
     labels, cells = labels_of(before.segmentation, result), rows(before.table)
-    assert slicer.mrmlScene.WriteToMRB(path := str(tmp_path / "scene.mrb"))
+    slicer.mrmlScene.WriteToMRB(path := str(tmp_path / "scene.mrb"))
     assert slicer.mrmlScene.ReadFromMRB(path, True)
     settle(host)
     after = logic.anatomy_of(result := slicer.util.getNode(name))

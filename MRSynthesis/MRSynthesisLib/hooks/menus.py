@@ -24,6 +24,7 @@ def add_layouts() -> None:
     menu = bar.widgetForAction(bar.actions()[0]).menu().addMenu(_("MR Synthesis"))
     names = {
         layouts.PAIR: _("Side by side"),
+        layouts.THREE_PLANES: _("Three planes"),
         layouts.SQUARE: _("All contrasts"),
         layouts.COMPARISON: _("Comparison"),
     }
@@ -43,6 +44,8 @@ def _open_layout(layout: int) -> None:
         layouts.switch_to(layout)
     elif layout == layouts.COMPARISON and is_compared(result):
         logic.show_comparison(result, logic.settings.get("Difference") == "absolute")
+    elif layout == layouts.THREE_PLANES:
+        logic.show_three_planes(result)
     elif layout == layouts.SQUARE:
         logic.show_all_contrasts(result)
     else:

@@ -1,7 +1,7 @@
 """A section's progress bar, Cancel button and last message."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,17 +9,21 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
+from mrsynth.core.devices import has_nvidia_driver
 from mrsynth.core.errors import describe, is_refusal
 from mrsynth.core.notices import FailedCheck
 from mrsynth.models.description import ModelInfo
+from mrsynth.models.header import has_graph
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.logic import MRSynthesisLogic
 from MRSynthesisLib.panel import controls
+from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.panel.memory import Memory
 from MRSynthesisLib.scene import tags
 from MRSynthesisLib.steps import Cancelled
 
 Codes = tuple[str, ...]
+Finish = Callable[[Any], str | None]
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +34,7 @@ class Shared:
 
     logic: MRSynthesisLogic
     memory: Memory
+    advanced: AdvancedSection
     refresh: Callable[[], None]
     list_models: Callable[[], None]
     reveal: Callable[[qt.QWidget], None]  # scroll until a control is in sight
@@ -55,10 +60,13 @@ class Activity:
             form.addRow(widget)
             widget.hide()
 
-    def run(self, start: Callable[[Codes], Job], finish: Callable[[Any], str | None]) -> None:
-        """`start` is told which checks to pass. `finish` takes the job's result, and may return a message."""
+    def run(self, start: Callable[[Codes], Job], finish: Finish, models: Sequence[ModelInfo | None] = ()) -> None:
+        """`start` is told which checks to pass. `finish` takes the job's result, and may return a message.
+
+        The `models` are those that the job will run, for which PyTorch may have to be installed.
+        """
         self._allowed = ()
-        self._retry = lambda: self._run(start, finish)
+        self._retry = lambda: self._run(start, finish, list(filter(None, models)))
         self._retry()
 
     def concerns(self, *choices: object) -> None:
@@ -91,14 +99,15 @@ class Activity:
             self.anyway.widget.show()
             self._shared.reveal(self.anyway.widget)
 
-    def _run(self, start: Callable[[Codes], Job], finish: Callable[[Any], str | None]) -> None:
+    def _run(self, start: Callable[[Codes], Job], finish: Finish, models: list[ModelInfo]) -> None:
         if self._shared.busy:
             return
         self.job = None
         self.tell("")
         self._set_busy(True)  # already now: installing keeps the event loop turning
         try:
-            self._shared.logic.install_packages()
+            on_gpu = self._shared.advanced.device.currentData == "cuda" and has_nvidia_driver()
+            self._shared.logic.install_packages(with_torch=any(on_gpu or not has_graph(one.path) for one in models))
             self.job = job = start(self._allowed)
         except Exception as error:
             if not is_refusal(error):
@@ -110,7 +119,7 @@ class Activity:
         job.watch(lambda: self._update(job, finish))
         self._update(job, finish)
 
-    def _update(self, job: Job, finish: Callable[[Any], str | None]) -> None:
+    def _update(self, job: Job, finish: Finish) -> None:
         self.bar.value, self.bar.format = round(100 * job.share), job.step or _("Starting")
         self._progress.visible = not job.done
         if job.done:
@@ -124,7 +133,7 @@ class Activity:
                     self._choices = None
                 self._set_busy(False)
 
-    def _report(self, job: Job, finish: Callable[[Any], str | None]) -> None:
+    def _report(self, job: Job, finish: Finish) -> None:
         """Warnings come first. Those of a synthetic volume stand at the top of the panel already."""
         result = job.wait()
         text, pinned = finish(result), tags.warnings(result) if isinstance(result, slicer.vtkMRMLNode) else ()

@@ -10,7 +10,6 @@ from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls, dialogs
 from MRSynthesisLib.panel.activity import Activity, Codes, Shared
-from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.scene import layouts, tags, views
 from MRSynthesisLib.work.comparison import Comparison, reverse_model
 from MRSynthesisLib.work.showing import ACQUIRED_VIEW, ALL_MEASURES, SOURCE_VIEW, is_compared
@@ -19,9 +18,9 @@ GIVEN = "given"
 
 
 class CompareSection:
-    def __init__(self, shared: Shared, layout: qt.QLayout, result: qt.QWidget, advanced: AdvancedSection) -> None:
+    def __init__(self, shared: Shared, layout: qt.QLayout, result: qt.QWidget) -> None:
         """`result` is the selector of the synthetic volume."""
-        self._shared, self._result, self._advanced = shared, result, advanced
+        self._shared, self._result = shared, result
         self.box, self._form = controls.section(layout, _("Compare with an acquired scan"), collapsed=True)
         self._build_inputs(self._form)
         self._build_view(self._form)
@@ -44,14 +43,16 @@ class CompareSection:
         tip = _("The transform that moves the acquired scan onto the synthetic one.")
         self.transform = controls.node_selector(tip, "vtkMRMLTransformNode", none=_("Choose a transform"))
         form.addRow(_("Transform:"), memory.node("Transform", self.transform))
-        tip = _("A segmentation or label map whose regions are also measured. The result's anatomy scores each structure.")
+        tip = _(
+            "A segmentation or label map whose regions are also measured. The result's anatomy scores each structure."
+        )
         kinds = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
         self.regions = controls.node_selector(tip, *kinds, none=_("Head and brain only"))
         form.addRow(_("Regions:"), memory.node("Regions", self.regions))
         tip = _("Align, match the intensity scales, measure, and show where the two differ.")
         self.button = controls.Button(_("Compare"), tip, lambda: self.activity.run(self._compare, _summary))
         tip = _("Take the result back to its source's contrast with the same model, and compare that with the source.")
-        self.cycle = controls.Button(_("Cycle check"), tip, lambda: self.activity.run(self._check_cycle, _summary))
+        self.cycle = controls.Button(_("Cycle check"), tip, self._check_cycle)
         tip = _("Compare, and write the pictures and figures as one web page. It names no patient.")
         self.report = controls.Button(_("Save report…"), tip, self._save_report)
         form.addRow(controls.row(self.button.widget, self.report.widget, self.cycle.widget))
@@ -135,16 +136,18 @@ class CompareSection:
             self.acquired.currentNode(),
             self.transform.currentNode() if self._is_given() else self.alignment.currentData,
             regions=self.regions.currentNode(),
-            brain=self._advanced.brain.checked,
+            brain=self._shared.advanced.brain.checked,
             absolute=self.difference.currentData == "absolute",
             report=report,
             overwrite=overwrite,
             allow=allow,
         )
 
-    def _check_cycle(self, _allow: Codes) -> Job:
-        absolute, device = self.difference.currentData == "absolute", self._advanced.device.currentData
-        return self._shared.logic.check_cycle(self._result.currentNode(), device=device, absolute=absolute)
+    def _check_cycle(self) -> None:
+        absolute, device = self.difference.currentData == "absolute", self._shared.advanced.device.currentData
+        result, logic = self._result.currentNode(), self._shared.logic
+        model = reverse_model(result, logic.models())
+        self.activity.run(lambda _allow: logic.check_cycle(result, device=device, absolute=absolute), _summary, [model])
 
     def _on_view_chosen(self) -> None:
         if self._compared() and not self._shared.memory.paused:

@@ -111,7 +111,10 @@ def node_selector(tip: str, *types: str, none: str = "", attribute: tuple[str, s
 
 def hide_nodes(selector: qt.QWidget, is_hidden: Callable[[slicer.vtkMRMLNode], object]) -> None:
     """Keep some nodes of a selector's first type out of its list."""
-    hidden, model = filter(is_hidden, slicer.util.getNodesByClass(selector.nodeTypes[0])), selector.sortFilterProxyModel()
+    hidden, model = (
+        filter(is_hidden, slicer.util.getNodesByClass(selector.nodeTypes[0])),
+        selector.sortFilterProxyModel(),
+    )
     if (ids := [node.GetID() for node in hidden]) != list(model.hiddenNodeIDs):
         model.hiddenNodeIDs = ids
 

@@ -6,14 +6,13 @@ from slicer.i18n import tr as _
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.activity import Activity, Codes, Shared
-from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.scene import tags
 from MRSynthesisLib.work.registration import Registration
 
 
 class RegisterSection:
-    def __init__(self, shared: Shared, layout: qt.QLayout, advanced: AdvancedSection) -> None:
-        self._shared, self._advanced, memory = shared, advanced, shared.memory
+    def __init__(self, shared: Shared, layout: qt.QLayout) -> None:
+        self._shared, memory = shared, shared.memory
         form = controls.section(layout, _("Register"), collapsed=True)[1]
         choose = _("Choose a volume")
         self.fixed = controls.node_selector(_("The scan that stays in place."), controls.SCALAR_VOLUME, none=choose)
@@ -39,7 +38,7 @@ class RegisterSection:
 
     def _start(self, allow: Codes) -> Job:
         fixed, moving = self.fixed.currentNode(), self.moving.currentNode()
-        kind, brain = self.kind.currentData, self._advanced.brain.checked
+        kind, brain = self.kind.currentData, self._shared.advanced.brain.checked
         return self._shared.logic.register(fixed, moving, kind, brain=brain, allow=allow)
 
 

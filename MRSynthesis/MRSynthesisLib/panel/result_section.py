@@ -10,7 +10,6 @@ from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls, dialogs
 from MRSynthesisLib.panel.activity import Activity, Shared
-from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.scene import anatomy, layouts, results, tags, views
 from MRSynthesisLib.work import expected_errors, showing
 from MRSynthesisLib.work.export import Export, file_stem, new_series_folder
@@ -22,9 +21,9 @@ ALL = "all"  # among the contrasts, whose labels are in capitals
 class ResultSection:
     """It stays out of view until there is a result, or a layout to leave."""
 
-    def __init__(self, shared: Shared, layout: qt.QLayout, warnings: qt.QLabel, advanced: AdvancedSection) -> None:
+    def __init__(self, shared: Shared, layout: qt.QLayout, warnings: qt.QLabel) -> None:
         """The label for the `warnings` stands at the top of the panel."""
-        self._shared, self.warnings, self._advanced = shared, warnings, advanced
+        self._shared, self.warnings = shared, warnings
         self.box, form = controls.section(layout, _("Result"), collapsed=False)
         tip = _("The synthetic volume to show, export or compare.")
         self.selector = controls.node_selector(tip, controls.SCALAR_VOLUME, attribute=(tags.KIND, "image"))
@@ -122,8 +121,11 @@ class ResultSection:
     def _toggle_overlay(self) -> None:
         result, visible, logic = self.selector.currentNode(), self.overlay.checked, self._shared.logic
         if visible and not result.GetNodeReference(tags.EXPECTED_ERROR):
-            device = self._advanced.device.currentData
-            self.activity.run(lambda _allow: logic.show_expected_error(result, device=device), lambda _nothing: "")
+            device = self._shared.advanced.device.currentData
+            model = results.model_of(result, self._shared.models.values())
+            self.activity.run(
+                lambda _allow: logic.show_expected_error(result, device=device), lambda _none: "", [model]
+            )
         else:
             self._watch(logic.show_expected_error(result, visible))
 

@@ -9,7 +9,6 @@ from slicer.i18n import tr as _
 from mrsynth.evaluation.study import key_path
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.activity import Activity, Shared
-from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.panel.study_trials import Trials
 from MRSynthesisLib.work.reader_study import compared_results
 
@@ -17,8 +16,8 @@ DATASET = "dataset"
 
 
 class StudySection:
-    def __init__(self, shared: Shared, layout: qt.QLayout, advanced: AdvancedSection) -> None:
-        self._shared, self._advanced = shared, advanced
+    def __init__(self, shared: Shared, layout: qt.QLayout) -> None:
+        self._shared = shared
         self.box, outer = controls.section(layout, _("Reader study"), collapsed=True)
         self._setup, self._form = controls.subform(outer)
         self._build(self._form)
@@ -79,10 +78,11 @@ class StudySection:
         if all(datasets) and (folder := _ask_folder(_("An empty folder for the study"))):
             options = {"seed": self.seed.value, "detections": self.detections.value, "ratings": self.ratings.value}
             models = [self._shared.models[name] for name in self._chosen_models()]
-            device = self._advanced.device.currentData
+            device = self._shared.advanced.device.currentData
             self.activity.run(
                 lambda _allow: self._shared.logic.prepare_study(folder, datasets, models, device=device, **options),
                 self._begin,
+                models if datasets else [],
             )
 
     def _begin(self, folder: Path) -> str:

@@ -14,7 +14,6 @@ from mrsynth.models.description import ModelInfo
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls
 from MRSynthesisLib.panel.activity import Activity, Codes, Shared
-from MRSynthesisLib.panel.advanced_section import AdvancedSection
 from MRSynthesisLib.panel.further_inputs import FurtherInputs
 from MRSynthesisLib.panel.input_selector import InputSelector
 from MRSynthesisLib.scene import results, tags
@@ -27,13 +26,9 @@ SAMPLE = "CTMRBrain"  # its volumes are a CT, a T1 and a T2
 
 class SynthesisSection:
     def __init__(
-        self,
-        shared: Shared,
-        layout: qt.QLayout,
-        advanced: AdvancedSection,
-        on_result: Callable[[slicer.vtkMRMLScalarVolumeNode], None],
+        self, shared: Shared, layout: qt.QLayout, on_result: Callable[[slicer.vtkMRMLScalarVolumeNode], None]
     ) -> None:
-        self._shared, self._advanced, self._on_result = shared, advanced, on_result
+        self._shared, self._on_result = shared, on_result
         self.suggestion: Job | None = None
         self._suggesting_for: slicer.vtkMRMLNode | None = None
         self._form = controls.section(layout, _("Synthesis"), collapsed=False)[1]
@@ -128,8 +123,14 @@ class SynthesisSection:
 
     def _refresh_ticks(self, model: ModelInfo | None) -> None:
         has_anatomy = self.anatomy.enabled = bool(model and has_anatomy_model(model))
-        self.cubes.toolTip = _("Put the result on a grid of 1 mm cubes.") + " " + (
-            _("A second network estimates the detail within thick slices.") if has_anatomy else _("This model's result is only interpolated.")
+        self.cubes.toolTip = (
+            _("Put the result on a grid of 1 mm cubes.")
+            + " "
+            + (
+                _("A second network estimates the detail within thick slices.")
+                if has_anatomy
+                else _("This model's result is only interpolated.")
+            )
         )
         self.anatomy.toolTip = (
             _("Also label what is inside the skull, and list its volumes. They are a model's estimate.")
@@ -204,12 +205,12 @@ class SynthesisSection:
                 spacing=1.0 if self.cubes.checked else None,
                 anatomy=self.anatomy.checked and self.anatomy.enabled,
                 prefer=self._model_name(),
-                device=self._advanced.device.currentData,
-                expected_error=self._advanced.expected_error.checked or bool(further),  # those are not kept
+                device=self._shared.advanced.device.currentData,
+                expected_error=self._shared.advanced.expected_error.checked or bool(further),  # those are not kept
                 allow=allow,
             )
 
-        self.activity.run(start, self._finish)
+        self.activity.run(start, self._finish, [self._model()])
 
     def _finish(self, result: slicer.vtkMRMLScalarVolumeNode) -> None:
         if made := tags.provenance(result):

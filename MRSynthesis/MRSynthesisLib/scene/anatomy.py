@@ -102,7 +102,9 @@ def _of_source(source: slicer.vtkMRMLVolumeNode) -> list[slicer.vtkMRMLSegmentat
 def _add_segments(segmentation: slicer.vtkSegmentation, image: slicer.vtkOrientedImageData, made: Provenance) -> None:
     """One for each label that has a volume. They share the `image`, and keep FreeSurfer's numbers in it."""
     geometry = slicer.vtkSegmentationConverter.SerializeImageGeometry(image)
-    segmentation.SetConversionParameter(slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName(), geometry)
+    segmentation.SetConversionParameter(
+        slicer.vtkSegmentationConverter.GetReferenceImageGeometryParameterName(), geometry
+    )
     ml = dict(made.volumes)
     for structure in STRUCTURES[1:]:
         for number, name in structure.labels.items():
@@ -121,7 +123,10 @@ def _add_segments(segmentation: slicer.vtkSegmentation, image: slicer.vtkOriente
 def _volume_table(made: Provenance) -> slicer.vtkMRMLTableNode:
     """Its first heading says what the figures are, since a saved table keeps nothing but its cells."""
     ml, rows = dict(made.volumes), []
-    for name, parts in [*((total, [total]) for total in TOTALS), *((one.name, one.labels.values()) for one in STRUCTURES[1:])]:
+    for name, parts in [
+        *((total, [total]) for total in TOTALS),
+        *((one.name, one.labels.values()) for one in STRUCTURES[1:]),
+    ]:
         sides = [f"{ml[part]:.1f}" for part in parts] if len(parts) > 1 else ["", ""]
         rows.append([name, f"{sum(ml[part] for part in parts):.1f}", *sides])
     is_partial = any(warning.code == PARTIAL for warning in made.warnings)

@@ -18,7 +18,9 @@ DIGEST = "MRSynthesis.Digest"  # of an anatomy's mark and grid
 MODEL = "MRSynthesis.Model"  # a tag on each of its segments
 
 SOURCE = "MRSynthesis.Source"
-ANATOMY = "MRSynthesis.Anatomy"  # from a result to a segmentation, which other results may share and which outlives them
+ANATOMY = (
+    "MRSynthesis.Anatomy"  # from a result to a segmentation, which other results may share and which outlives them
+)
 VOLUMES = "MRSynthesis.Volumes"  # from that to its table
 OWNER = "MRSynthesis.Owner"  # from each node below to the synthetic image that it was made for
 EXPECTED_ERROR = "MRSynthesis.ExpectedError"
