@@ -32,7 +32,7 @@ def test_one_contrast_of_several(panel, add_model):
     add_model("three", "ct", "t2+t1+flair")
     result = synthesize(panel, loading.add_phantom("ct", SHAPE, SPACING), "three-flair")
     assert (result.GetName(), tags.provenance(result).model) == ("SYNTHETIC FLAIR from CT", "three-flair")
-    assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 3 and not panel.result.contrast.visible
+    assert len(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) == 2 and not panel.result.contrast.visible
 
 
 def test_all_contrasts_come_from_one_request_and_switch_without_another(host, panel, logic, add_model, monkeypatch):

@@ -12,9 +12,11 @@ import pytest
 
 from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.installer import REQUIREMENTS, install_missing
+from MRSynthesisLib.steps import Cancelled
 from Testing.host import loading
 from Testing.host.extension import ROOT
-from Testing.host.user import synthesize
+from Testing.host.user import pick, synthesize
+from Testing.support.models import rewritten
 
 
 @pytest.fixture
@@ -62,6 +64,25 @@ def test_one_question_installs_torch_too(host, versions):
     assert pins == torch_pins and {f"{name}=={versions[name]}" for name in ("numpy", "simpleitk", "vtk")} <= set(pins)
     assert not [pin for pin in pins if pin.partition("==")[0] in ("pip", "setuptools")]
     assert "mrsynth-scratch" not in os.environ.get("PIP_CONSTRAINT", "") + os.environ.get("PIP_LOG", "")
+
+
+@pytest.mark.parametrize("reason", ["a GPU", "an older model", "training", None])
+def test_torch_is_offered_to_those_who_need_it(host, panel, model, versions, monkeypatch, tmp_path, reason):
+    """Having a GPU is not enough: its owner must choose it."""
+    del versions["torch"]
+    monkeypatch.setattr("MRSynthesisLib.panel.activity.has_nvidia_driver", lambda: True)
+    pick(panel.advanced.device, "cuda" if reason == "a GPU" else "auto")
+    if reason == "an older model":
+        rewritten(model)
+    host.dialogs.answers += [False] if reason else []
+    if reason == "training":
+        host.load_module("MRSynthesisTrainer")
+        with pytest.raises(Cancelled):
+            sys.modules["MRSynthesisTrainer"].MRSynthesisTrainerLogic().train(tmp_path, tmp_path / "run")
+    else:
+        panel.synthesis.select_model("tiny")
+        panel.synthesis.start_from(loading.add_phantom())
+    assert ["torch" in question for question in host.dialogs.shown] == ([True] if reason else [])
 
 
 def write_wheel(folder, name, version, *requirements):

@@ -1,14 +1,22 @@
 """A model of each recipe, fresh from a few steps of training, runs in the panel."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import slicer
 
 from mrsynth.cli import main
+from mrsynth.models.description import read_info
+from mrsynth.models.header import read_fields
+from mrsynth.models.tensors import read_tensors
 from mrsynth.training.recipe import recipe_names
+from MRSynthesisLib.jobs import shared_runner
 from MRSynthesisLib.scene import tags
 from Testing.host import loading
-from Testing.host.user import click, synthesize
+from Testing.host.user import click, pick, synthesize
+from Testing.support.models import rewritten
 from Testing.support.training_data import small_arguments, write_dataset
 
 
@@ -28,3 +36,21 @@ def test_a_recipes_model_runs_in_the_panel(host, panel, tmp_path, recipe):
         assert (
             click(panel.compare.cycle, panel.compare.activity).synthetic.GetName().startswith("SYNTHETIC WINDOWED CT")
         )
+
+
+def test_a_colleagues_own_network_runs_without_its_code_or_torch(host, panel, model, tmp_path, monkeypatch):
+    """Its name is that of a module which would fail, were it imported. So would torch."""
+    for name in ("their_networks", "torch"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    pick(panel.advanced.device, "cpu")
+    shared_runner().shut_down()
+    theirs, graph = Path(shutil.copy(model, tmp_path / "theirs.safetensors")), read_tensors(read_info(model))[1]
+    rewritten(theirs, graph, architecture=read_fields(model)["architecture"] | {"name": "their_networks:Net"})
+    host.dialogs.answers.append(theirs)
+    panel.synthesis.add.click()
+    ct = loading.add_phantom("ct", (10, 72, 60), (10.0, 3.2, 3.2))
+    own, built_in = (slicer.util.arrayFromVolume(synthesize(panel, ct, name)) for name in ("theirs", "tiny"))
+    shared_runner().shut_down()
+    assert own.any()
+    np.testing.assert_allclose(own, built_in, atol=1)

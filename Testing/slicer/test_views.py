@@ -263,6 +263,12 @@ class Walk:
         difference = result.GetNodeReference("MRSynthesis.AbsoluteDifference") or found.difference
         return [result.GetNodeReference("MRSynthesis.Source"), result, found.acquired, difference]
 
+    def three_planes(self):
+        if result := self.panel.result.selector.currentNode():
+            self.panel.result.three_planes.click()
+            return [result.GetNodeReference("MRSynthesis.Source"), result, result, result]
+        return None
+
     def overlay(self):
         self.panel.result.overlay.click()
 
@@ -365,7 +371,7 @@ def test_a_random_walk(host, panel, tmp_path, seed):
     walk = Walk(host, panel, tmp_path, seed)
     actions = [walk.synthesize, walk.compare, walk.compare, walk.overlay, walk.fade, walk.delete] * 3
     actions += [walk.difference, walk.choose, walk.rename, walk.save, walk.reload] * 2 + [walk.close]
-    actions += [walk.load, walk.delete_a_scan, walk.visit, walk.browse] * 2
+    actions += [walk.load, walk.delete_a_scan, walk.visit, walk.browse, walk.three_planes] * 2
     walk.random.shuffle(actions)
     for action in actions:
         print(action.__name__)
