@@ -104,6 +104,7 @@ def release(images: list[vtk.vtkImageData]) -> Steps[None]:
 def attach(node: slicer.vtkMRMLNode, role: str, attached: slicer.vtkMRMLNode) -> None:
     node.SetNodeReferenceID(role, attached.GetID())
     attached.SetNodeReferenceID(tags.OWNER, node.GetID())
+    attached.SetAttribute(tags.DERIVED, "1")
 
 
 def bright_level(node: slicer.vtkMRMLVolumeNode, quantile: float) -> float:

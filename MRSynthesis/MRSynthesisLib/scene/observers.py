@@ -121,7 +121,7 @@ def _take_out_of_views(scene: slicer.vtkMRMLScene, _event: str, node: slicer.vtk
     if node.IsA("vtkMRMLVolumeNode"):
         may_be_synthetic = any(map(tags.is_own_volume, slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")))
         for composite in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-            if may_be_synthetic or node.GetNodeReference(tags.OWNER) or composite.GetSingletonTag() in layouts.VIEWS:
+            if may_be_synthetic or tags.is_derived(node) or composite.GetSingletonTag() in layouts.VIEWS:
                 _take_out(composite, node.GetID())
     elif node.IsA("vtkMRMLTableNode"):
         view = scene.GetSingletonNode(layouts.TABLE_VIEW, "vtkMRMLTableViewNode")

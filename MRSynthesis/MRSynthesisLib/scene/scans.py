@@ -9,7 +9,7 @@ def is_scan(node: slicer.vtkMRMLNode | None) -> bool:
     """Whether this is a grey volume that the module has not made."""
     if node is None or node.GetClassName() != "vtkMRMLScalarVolumeNode" or node.GetHideFromEditors():
         return False
-    return not tags.is_own_volume(node) and not node.GetNodeReference(tags.OWNER)
+    return not tags.is_own_volume(node) and not tags.is_derived(node)
 
 
 def volumes_on_show() -> list[slicer.vtkMRMLVolumeNode]:

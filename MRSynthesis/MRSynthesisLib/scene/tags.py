@@ -14,6 +14,7 @@ SOURCE_CONTRAST = "MRSynthesis.SourceContrast"
 # JSON: the corners of the source in the result's I, J and K, for a result that does not have its source's grid.
 SOURCE_CORNERS = "MRSynthesis.SourceCorners"
 SPACING = "MRSynthesis.Spacing"  # in mm, of a result that lies on cubes
+DERIVED = "MRSynthesis.Derived"  # on what was made for a result, which stays so when that is deleted
 DIGEST = "MRSynthesis.Digest"  # of an anatomy's mark and grid
 MODEL = "MRSynthesis.Model"  # a tag on each of its segments
 
@@ -77,6 +78,11 @@ def title(made: Provenance) -> str:
 def is_map(node: slicer.vtkMRMLNode) -> bool:
     """Whether a volume is an expected error or a difference, and so no image of a head."""
     return node.GetAttribute(KIND) not in (None, "image")
+
+
+def is_derived(node: slicer.vtkMRMLNode) -> bool:
+    """Whether it was made for a result. Scenes of release 0.3.0 and earlier have only the reference."""
+    return bool(node.GetAttribute(DERIVED) or node.GetNodeReference(OWNER))
 
 
 def is_own_volume(node: vtk.vtkObject | None) -> bool:
