@@ -77,9 +77,7 @@ class CompareSection:
         form.addRow(_("Fade:"), self.fade)
 
     def refresh(self) -> None:
-        controls.hide_nodes(
-            self.acquired, lambda node: node.GetAttribute(tags.KIND) or tags.is_derived(node)
-        )
+        controls.hide_nodes(self.acquired, lambda node: node.GetAttribute(tags.KIND) or tags.is_derived(node))
         result, acquired, given = self._result.currentNode(), self.acquired.currentNode(), self._is_given()
         source = result and result.GetNodeReference(tags.SOURCE)
         controls.hide_nodes(
