@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
 from mrsynth.calibration.head import Head
@@ -106,23 +107,26 @@ class SliceGrid:
         slabs = _slab_weights(len(voxels), self.positions[0], slab)
         return by_chunks(lambda chunk: _mix_slices(slabs[chunk], planes), np.empty(self.shape, np.float32))
 
-    def put_back(self, slices: np.ndarray, air: float = 0.0) -> np.ndarray:
-        """This grid's `slices` on the view's grid: nowhere below `air`, which also fills what lies beyond."""
+    def put_back(self, slices: np.ndarray, air: float = 0.0) -> sitk.Image:
+        """This grid's `slices` on the scan's own grid: nowhere below `air`, which also fills what lies beyond."""
         reach = tuple(self._reach(axis) for axis in range(3))
         strides = [mm / native for mm, native in zip(self.spacing, self.view.spacing, strict=True)]
         across, down, along = (
             _weights(self.positions[axis], np.arange(span.start, span.stop), max(1, strides[axis]), kernel)
             for axis, (span, kernel) in enumerate(zip(reach, (_tent, _lanczos, _lanczos), strict=True))
         )
-        rows, columns, shape = _bands(down), _bands(along), self.view.voxels.shape
+        rows, columns = _bands(down), _bands(along)
 
         def own_slices(chunk: slice) -> np.ndarray:
             planes = _resampled_planes(rows, columns, _mix_slices(across[chunk], slices))
             return np.maximum(planes, air, out=planes)
 
-        result = np.full(shape, air, np.float32) if air else np.zeros(shape, np.float32)
-        by_chunks(own_slices, result[reach])
-        return result
+        def draw(voxels: np.ndarray) -> None:
+            if air:
+                voxels.fill(air)
+            by_chunks(own_slices, voxels[reach])
+
+        return self.view.drawn(draw, air)
 
     def _blur(self, axis: int) -> float:
         return max(1.0, self.spacing[axis] / self.view.spacing[axis])

@@ -260,7 +260,7 @@ class _Finisher:
             if cubes:
                 volume = cubes.image(cubes.resampled(values, grid, air, detail), air)
             else:
-                volume = grid.view.restore(grid.put_back(values, air), air)
+                volume = grid.put_back(values, air)
             mark_synthetic(volume, replace(provenance, kind=kind))
             return volume
 

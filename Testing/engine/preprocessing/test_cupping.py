@@ -26,7 +26,7 @@ def seen(hu, cupping=True):
     scan = calibrate(with_voxels(HEAD, hu))
     grid = SliceGrid.around(scan.view, scan.head, Preprocessing(pixel_mm=1.8, size=128, cupping=cupping))
     slices = network_slices(scan, FULL, grid, grid.head_weight())
-    return scan_window(FULL, scan).to_values(grid.put_back(slices, -1))
+    return scan_window(FULL, scan).to_values(sitk.GetArrayFromImage(grid.put_back(slices, -1)))
 
 
 def rim_over_deep(hu):

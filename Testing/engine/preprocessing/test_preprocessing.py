@@ -152,7 +152,9 @@ def test_the_hu_scale_comes_back_as_hu_with_air_around():
     grid, slices = slices_of(image, "ct-hu")
     weight = grid.head_weight()
 
-    back = grid.put_back(final_values(IntensityScale.CT_HU, slices, weight), IntensityScale.CT_HU.air)
+    back = sitk.GetArrayFromImage(
+        grid.put_back(final_values(IntensityScale.CT_HU, slices, weight), IntensityScale.CT_HU.air)
+    )
 
     assert np.abs(back - hu)[hu > -500].max() < 0.1
     assert back[:, 0].max() == back.min() == -1000

@@ -52,9 +52,12 @@ class Bench:
             times.append(time.perf_counter() - start)
         return min(times)
 
-    def command(self, *arguments: object) -> tuple[float, float]:
-        """Wall seconds and peak GB of one whole `mrsynth` command, on Linux."""
-        command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "mrsynth", *map(str, arguments)]
+    def command(self, *arguments: object, repeats: int = 1) -> tuple[float, float]:
+        """The best wall seconds of a whole `mrsynth` command, and its peak GB, on Linux."""
+        return min(self.python("-m", "mrsynth", *arguments) for _ in range(1 if self.quick else repeats))
+
+    def python(self, *arguments: object) -> tuple[float, float]:
+        command = [sys.executable, "-c", MEASURE, sys.executable, *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr)
@@ -74,9 +77,9 @@ class Bench:
 
         from mrsynth.networks.resnet import ResnetGenerator
 
-        generator, slices = ResnetGenerator(1, 1).eval(), torch.rand(2 if self.quick else 160, 1, 1, 256, 256)
+        generator, slices = ResnetGenerator(1, 1).eval(), torch.rand(1 if self.quick else 10, 1, 1, 256, 256)
         with torch.no_grad():
             generator(slices[0])
-            total = self.seconds(lambda: [generator(one) for one in slices], repeats=1)
-        self.report("Baseline: MR-GAN's generator in plain PyTorch", f"{total:.1f} s for {len(slices)} slices")
+            total = self.seconds(lambda: [generator(one) for one in slices])
+        self.report("Baseline: MR-GAN's generator in plain PyTorch", f"{1000 * total / len(slices):.0f} ms a slice")
         return total / len(slices)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from itertools import count
 
 from Testing.host.extension import ROOT
@@ -28,11 +29,41 @@ def run(bench: Bench) -> None:
     seconds, torch = json.loads(opened.stdout)
     bench.report("Slicer: loading the module and opening the panel", f"{seconds:.2f} s, {'' if torch else 'no '}torch")
 
+    for size in bench.sizes:
+        _run_size(bench, _host(), size)
+    for size in bench.sizes[:2]:  # at 1600 slices, each volume takes 1.7 GB in both processes
+        three_contrasts(bench, size)
+
+
+@cache
+def _host():
     from Testing.host.application import start
 
-    host = start()
-    for size in bench.sizes:
-        _run_size(bench, host, size)
+    return start()
+
+
+def three_contrasts(bench: Bench, size: str) -> None:
+    """Against one; each with a running worker, and in a scene that holds only the CT."""
+    host = _host()
+    import slicer
+
+    from Testing.host import loading, user
+
+    panel, ct = host.open_panel("MRSynthesis").panel, loading.add_phantom("ct", *SIZES[size])
+
+    def seconds(model: str) -> float:
+        for node in set(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")) - {ct}:
+            slicer.mrmlScene.RemoveNode(node)
+        user.settle(host)
+        return bench.seconds(lambda: user.synthesize(panel, ct, model), repeats=1)
+
+    rounds = [(seconds("ct-t2"), seconds("ct-t2/all")) for _ in range(1 if bench.quick else 4)]
+    one, three = map(min, zip(*rounds, strict=True))
+    result = f"{three:.2f} s against {one:.2f} s, {three / one:.2f} times as long"
+    bench.report(f"Slicer: three contrasts against one, {size}", result)
+    host.close_panels()
+    slicer.mrmlScene.Clear(0)
+    user.settle(host)
 
 
 def _run_size(bench: Bench, host, size: str) -> None:
@@ -59,7 +90,7 @@ def _run_size(bench: Bench, host, size: str) -> None:
 
     measure("first click", click)
     baseline = bench.baseline_per_slice * SIZES[size][0][0]
-    one = measure("second click to a volume in the views", click, 3, (baseline, "the baseline"))
+    measure("second click to a volume in the views", click, 3, (baseline, "the baseline"))
     result, folders = panel.result.selector.currentNode(), (bench.folder / f"export {size} {n}" for n in count())
     measure("DICOM export", lambda: logic.export(result, next(folders)).wait())
     t2 = loading.add_phantom("t2", (30, 256, 256), (5.0, 0.9, 0.9))
@@ -67,7 +98,9 @@ def _run_size(bench: Bench, host, size: str) -> None:
     measure("Compare", lambda: logic.compare(result, t2).wait(), 1 if is_huge else 2)
     measure("Register", lambda: logic.register(ct, t2).wait())
     if not is_huge:
-        measure("all contrasts", lambda: user.synthesize(panel, ct, "ct-t2/all"), 3, (one, "one"))
+        measure("showing the expected error", lambda: logic.show_expected_error(result).wait())
+        for work, options in (("T1 at 1 mm", {"spacing": 1}), ("T1 with anatomy and volumes", {"anatomy": True})):
+            measure(work, lambda options=options: logic.synthesize(ct, "ct-t1", expected_error=False, **options).wait())
     host.close_panels()
     slicer.mrmlScene.Clear(0)
 

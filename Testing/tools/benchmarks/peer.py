@@ -1,8 +1,17 @@
 """A network of the shape of SynthSR's (Iglesias et al. 2021), for timing only: its weights are random."""
 
+from functools import partial
+
 import torch
 from torch import nn
 from torch.nn import functional
+
+
+def peer_seconds(bench) -> float:
+    """Only the network, on a 1 mm head, and twice since SynthSR averages with the mirror image."""
+    network, head = SynthSRShape().eval(), torch.rand(1, 1, *((32, 32, 32) if bench.quick else (160, 224, 192)))
+    with torch.no_grad():
+        return 2 * bench.seconds(partial(network, head), repeats=1)
 
 
 def _level(before, width):

@@ -28,11 +28,16 @@ def run(bench: Bench) -> None:
     case = StudyCase(ct, real, {"phantom": made})
     seconds = bench.seconds(lambda: prepare_study([case], bench.folder / "study"), repeats=1)
     bench.report("Preparing a reader study, one case of 30 slices", f"{seconds:.1f} s")
+    cohort(bench)
 
-    patients = 2 if bench.quick else 5
+
+def cohort(bench: Bench) -> None:
+    patients, page = 2 if bench.quick else 5, bench.folder / "cohort.html"
     for seed in range(patients):
         for contrast in ("ct", "t2"):
             image = phantom_image(contrast, *SIZES["30 slices"], seed)
             write_volume(image, bench.folder / "cohort" / str(seed) / f"{contrast}.nii.gz")
     seconds, peak = bench.command("compare", bench.folder / "cohort", "--report", page, "--overwrite")
-    bench.report(f"`compare --report`, one model, {patients} patients of 30 slices", f"{seconds:.1f} s, {peak:.2f} GB")
+    slices = f"as long as {seconds / bench.baseline_per_slice:.0f} slices of the baseline"
+    work = f"`compare --report`, one model, {patients} patients of 30 slices"
+    bench.report(work, f"{seconds:.1f} s, {slices}; {peak:.2f} GB")
