@@ -46,7 +46,10 @@ def _head_and_level(coarse: Head, air: np.ndarray, masked: bool, stored: CTValue
     # Smoothing must take out noise and rounding, but not smear a thin mantle of brain between fluid and bone.
     leeway = max(limit.EDGE_HU, 2 * noise_of(head.voxels, brain))
     smoothed = head.smoothed_voxels.clip(head.voxels - leeway, head.voxels + leeway)
-    return head, cranium, brain_hu(smoothed - np.float32(stored.zero), brain, head.pixel_mm)
+    level = brain_hu(smoothed - np.float32(stored.zero), brain, head.pixel_mm)
+    if head.stripped and not within(level, limit.WINDOWED_BRAIN_HU):  # no skull speaks for a brain: a water phantom
+        cranium = np.zeros_like(cranium)
+    return head, cranium, level
 
 
 def standard_hu(hu: np.ndarray, level: float, ceiling: float) -> np.ndarray:

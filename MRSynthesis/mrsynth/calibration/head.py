@@ -123,9 +123,18 @@ def step_ratio(head: Head) -> float | None:
 
     None if the scan does not show the dome from near its top to its widest slice.
     """
-    shown = np.flatnonzero(head.areas)
+    ratio = _dome_ratio(head, head.areas)
+    if ratio and ratio > limit.USUAL_STEP_RATIO[1]:  # a sunken side makes it seem high too, but leaves its length
+        lengths = np.count_nonzero(head.mask.any(axis=2), axis=1)
+        return min(ratio, _dome_ratio(head, head.areas.max() * (lengths / lengths.max()) ** 2) or ratio)
+    return ratio
+
+
+def _dome_ratio(head: Head, sections: np.ndarray) -> float | None:
+    """The same, given each slice's area in square mm."""
+    shown = np.flatnonzero(sections)
     # From the top, and across any empty slices. The highest slice may be only partly scanned.
-    areas = np.interp(np.arange(shown[-1] - 1, shown[0] - 1, -1), shown, head.areas[shown])
+    areas = np.interp(np.arange(shown[-1] - 1, shown[0] - 1, -1), shown, sections[shown])
     if len(areas) < limit.LEAST_DOME_SLICES:
         return None
     # Below the head's widest slice it narrows, and what widens again is not the cranium.

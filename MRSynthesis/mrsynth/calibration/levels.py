@@ -76,9 +76,9 @@ def _brain_peak(counts: np.ndarray, least: float) -> tuple[float, np.ndarray]:
     peaks = np.flatnonzero(density >= ndimage.maximum_filter1d(density, 3).clip(least * density.max()))
     spreads = (BINS_HU[peaks] - BINS_HU[peaks].clip(*limit.LIKELY_BRAIN_HU)) / limit.LIKELY_BRAIN_SPREAD_HU
     peak = peaks[np.argmax(np.log(density[peaks]) - spreads**2 / 2)]
-    # The others are cut down to the valley before them, or a mean shift would slide over to a larger one.
+    # The others are cut to below the valley before them, or a mean shift would slide over to a larger one.
     alone = np.r_[np.minimum.accumulate(density[peak::-1])[:0:-1], np.minimum.accumulate(density[peak:])]
-    return float(BINS_HU[peak]), alone / density.clip(1e-9)
+    return float(BINS_HU[peak]), (alone / density.clip(1e-9)) ** limit.OTHER_PEAK_POWER
 
 
 def _mean_shift(counts: np.ndarray, start: float) -> tuple[np.ndarray, np.ndarray]:

@@ -56,6 +56,7 @@ EDGE_HU = 6.0  # smoothing that moves a voxel further, and by more than noise wo
 LEAST_PEAK_OF_BRAIN, LEAST_PEAK_OF_BODY = 0.03, 0.08  # of the highest one: fluid's is sharp, and bone adds a plateau
 # Of several peaks, brain's is the one in this range, or few spreads from it: fluid reads under 15 and blood over 55.
 LIKELY_BRAIN_HU, LIKELY_BRAIN_SPREAD_HU = (25.0, 46.0), 4.0
+OTHER_PEAK_POWER = 4  # wide collections lie so near that a plateau at the valley's height would still pull the level
 BRAIN_BAND_HU = 24.0  # on each side of the level; fluid and fresh blood lie beyond
 GLOW_MM = 10.0  # nearer to bone, scanners read too high, so sectors are compared further in
 NORMAL_SECTOR_QUANTILE = 0.6  # an infarct can darken half of the sectors, and blood brightens fewer

@@ -64,6 +64,22 @@ def test_surgery_and_collections_cost_no_brain(where, hu):
     assert not said
 
 
+def test_a_sunken_flap_is_not_blamed_on_the_header():
+    hu = np.where((LEFT > 35) & (UP > 0) & head_of(), np.where(LEFT < 41, 35, -1000), with_face(drawn("ct")))
+
+    assert judged(hu)[2] == []
+
+
+def test_wide_collections_of_fluid_hardly_move_the_level():
+    hu = np.where(BRAIN, np.where(DEPTH < 15, 12, 32) + 5 * WHITE_NOISE, drawn("ct"))
+
+    assert calibrate(image_of(hu)).level == pytest.approx(32, abs=2)
+
+
+def test_a_water_phantom_is_no_stripped_brain():
+    assert judged(np.where(np.hypot(BACK, LEFT) < 90, 3 * WHITE_NOISE, -1000))[2] == ["no-head"]
+
+
 @settings(max_examples=8)
 @given(st.sampled_from([("ct", -1024), ("ct", 0), ("t1", 0), ("t2", 0)]), st.integers(3, 12))
 def test_an_empty_slice_is_filled_in_and_named(contrast_and_value, index):
