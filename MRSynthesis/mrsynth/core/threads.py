@@ -10,7 +10,8 @@ from mrsynth.core.devices import cpu_threads
 
 CHUNK = 4  # slices at a time, which keeps temporaries in the processor's cache
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def in_threads(

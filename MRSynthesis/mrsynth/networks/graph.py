@@ -47,7 +47,7 @@ class GraphNetwork:
     def __init__(self, graph: bytes, weights: Mapping[str, np.ndarray]) -> None:
         if len(graph) > MAX_GRAPH_BYTES:
             raise ValueError(f"its graph is over the limit of {MAX_GRAPH_BYTES // 2**20} MiB")
-        _check(graph, "model")
+        _check(memoryview(graph), "model")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # a slice to each thread is faster than all threads on each slice
         options.log_severity_level = 4  # errors are raised anyway
@@ -69,7 +69,7 @@ class GraphNetwork:
             raise RuntimeError(str(error)) from error
 
 
-def _check(message: bytes, kind: str) -> None:
+def _check(message: memoryview, kind: str) -> None:
     for number, content in _fields(message):
         if number not in ALLOWED[kind]:
             raise ValueError(f"its graph may hold only standard operators, and name no other file ({kind} {number})")
@@ -80,7 +80,7 @@ def _check(message: bytes, kind: str) -> None:
             _check(content, inner)
 
 
-def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
+def _fields(message: memoryview) -> Iterator[tuple[int, memoryview]]:
     """The number and the content of each field of a protobuf `message`."""
     at = 0
     while at < len(message):
@@ -97,7 +97,7 @@ def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
         at += length
 
 
-def _read_varint(message: bytes, at: int) -> tuple[int, int]:
+def _read_varint(message: memoryview, at: int) -> tuple[int, int]:
     """The number that starts `at` this index, and the index after it."""
     value = 0
     for place, byte in enumerate(message[at : at + 10]):

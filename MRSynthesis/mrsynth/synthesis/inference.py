@@ -94,9 +94,9 @@ class SliceRunner:
         while True:
             try:
                 if device == "cpu" and self._graph:
-                    return self._run(self._graph, inputs, count, 1, cpu_threads(), kept, progress)
+                    return self._run(self._by_graph, inputs, count, 1, cpu_threads(), kept, progress)
                 middle = inputs(slice(count // 2, count // 2 + 1))
-                sample = middle[..., *self._windows(middle)[-1]]
+                sample = middle[self._windows(middle)[-1]]
                 return self._run(self._torch.on(device, sample), inputs, count, size, 1, kept, progress)
             except (RuntimeError, AssertionError, NeedsTorch) as error:  # a CPU build of torch asserts
                 if is_out_of_memory(error) and size > 1:
@@ -104,10 +104,18 @@ class SliceRunner:
                 elif device != "cpu":
                     report_fallback(device, "PyTorch is not installed" if isinstance(error, NeedsTorch) else error)
                     device, size = "cpu", 1
-                elif is_out_of_memory(error):
-                    raise
                 else:
-                    raise MRSynthError(f"The model {self.model.name} fails to run: {error}") from error
+                    raise
+
+    def _by_graph(self, inputs: np.ndarray) -> np.ndarray:
+        assert self._graph is not None
+        try:
+            return self._graph(inputs)
+        except RuntimeError as error:
+            raise MemoryError if is_out_of_memory(error) else self._failure(error) from error
+
+    def _failure(self, cause: object) -> MRSynthError:
+        return MRSynthError(f"The model {self.model.name} fails to run: {cause}")
 
     def _run(
         self,
@@ -132,7 +140,7 @@ class SliceRunner:
                 )
             return made.swapaxes(0, 1)
 
-        batches, result = chunks(count, size), np.empty(0, np.float32)
+        batches = chunks(count, size)
         progress(0, "Synthesizing")
         with closing(in_threads(outputs, batches, threads)) as each:
             for batch, made in zip(batches, each, strict=True):
@@ -147,16 +155,17 @@ class SliceRunner:
         windows, channels = self._windows(inputs), self.model.description.output_channels
         result = np.empty((len(inputs), channels, *inputs.shape[2:]), np.float32)
         for window in windows:
-            made = network(inputs[..., *window])
-            if made.shape != result[..., *window].shape:
-                raise RuntimeError(f"it gives an array of {made.shape} for one of {result[..., *window].shape}")
+            made = network(inputs[window])
+            if made.shape != result[window].shape:
+                raise self._failure(f"it gives an array of {made.shape} for one of {result[window].shape}")
             if len(windows) == 1:
                 return made
-            result[..., *window] = made
+            result[window] = made
         return result
 
     def _windows(self, inputs: np.ndarray) -> list[tuple[slice, ...]]:
-        return list(product(*(_spans(side, self._window or side) for side in inputs.shape[2:])))
+        whole = [slice(None)]
+        return list(product(whole, whole, *(_spans(side, self._window or side) for side in inputs.shape[2:])))
 
 
 def _spans(side: int, window: int) -> list[slice]:

@@ -1,4 +1,5 @@
 import logging
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -37,6 +38,19 @@ def test_each_slice_comes_back_in_its_place(path, monkeypatch, threads, has_grap
     np.testing.assert_allclose(
         SliceRunner(find_model(path if has_graph else rewritten(path)))(SLICES)[0], SLICES, atol=1e-5
     )
+
+
+def test_an_error_in_progress_ends_the_threads_and_stays_the_callers(path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    before = threading.active_count()
+
+    def cancel(share, _):
+        if share:
+            raise RuntimeError("Enough.")
+
+    with pytest.raises(RuntimeError, match=r"^Enough"):
+        SliceRunner(find_model(path))(SLICES, progress=cancel)
+    assert threading.active_count() <= before
 
 
 @no_gpu
