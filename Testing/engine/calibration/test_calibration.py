@@ -158,7 +158,8 @@ def test_cropping_below_the_skull_base_and_padding_leave_the_level_alone(contras
 def test_an_mr_is_known_and_measured_whatever_its_gain_and_offset(contrast, exponent, offset, stripped):
     voxels = drawn(contrast) * (BRAIN if stripped else 1)
     plain = calibrated(voxels)
-    gain = 10**exponent if abs(offset) < 10 else 2 + exponent / 10
+    # Near a gain of 2, the drawn head's flat tissues less 1024 are a CT's: air, brain of 0 to 60, and a dense shell.
+    gain = 10**exponent if abs(offset) < 10 else 4 + exponent / 10
     offset *= gain * plain.level if abs(offset) < 10 else 1
 
     scan = calibrated(gain * voxels + offset)
