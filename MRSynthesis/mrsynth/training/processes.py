@@ -72,4 +72,5 @@ def joined(device: torch.device) -> Iterator[Processes]:
     distributed.init_process_group(backend, timeout=PATIENCE)
     yield Processes(device, distributed.get_rank(), count)
     # Not after an error: it would wait for the others, which torchrun ends as soon as this process exits.
+    distributed.barrier()  # torch 2.6 can hang if the group ends while gloo still frees the last message
     distributed.destroy_process_group()

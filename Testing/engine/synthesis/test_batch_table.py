@@ -39,13 +39,13 @@ def in_temporary_folder(tmp_path, monkeypatch):
 
 def test_each_input_has_a_row_and_a_picture_and_the_sheet_names_nobody(model):
     save_series(Path("Smith"), PatientName="Smith^Ann", SeriesDescription="Smith head", SeriesNumber=7)
-    inputs = ["Smith", save(Path("Jones.nii"), head(contrast="t1")), save(Path("=Meier<b>.nii"), head(1)), "Typo"]
+    inputs = ["Smith", save(Path("Jones.nii"), head(contrast="t1")), save(Path("=Meier&lt.nii"), head(1)), "Typo"]
     outcomes = mrsynth.synthesize(inputs, "out", model=model, spacing=4)
     assert (outcomes.table, outcomes.sheet) == (Path("out/batch-t2.csv"), Path("out/batch-t2.html"))
     assert rows(outcomes.table, "case", "input", "series", "status", "result") == [
         ("1", "Smith", "7", "done", "Smith_synthetic-t2.nii.gz"),
         ("2", "Jones.nii", "", "failed", ""),
-        ("3", "'=Meier<b>.nii", "", "done", "'=Meier<b>_synthetic-t2.nii"),
+        ("3", "'=Meier&lt.nii", "", "done", "'=Meier&lt_synthetic-t2.nii"),
         ("4", "Typo", "", "failed", ""),
     ]
     first, refused, *_ = rows(outcomes.table)
@@ -55,7 +55,7 @@ def test_each_input_has_a_row_and_a_picture_and_the_sheet_names_nobody(model):
     assert [case for case, _ in pictures(outcomes.sheet)] == ["1", "3"]
     assert not re.search("Smith|Jones|Meier|Typo", re.sub('src="[^"]*"', "", outcomes.sheet.read_text("utf-8")))
     mrsynth.synthesize(inputs, "out", model=model, spacing=4, names=True)
-    assert "=Meier&lt;b&gt;.nii" in outcomes.sheet.read_text("utf-8")
+    assert "=Meier&amp;lt.nii" in outcomes.sheet.read_text("utf-8")
 
 
 def test_both_verbs_put_the_labels_volumes_in_the_table():
