@@ -14,6 +14,7 @@ import mrsynth
 from mrsynth.cli import build_parser, main
 from mrsynth.models.catalogue import find_model
 from mrsynth.volumes.files import read_provenance, write_volume
+from Testing.support.anatomy_models import wild_anatomy_model
 from Testing.support.dicom_series import write_series
 from Testing.support.models import identity_model, phantom_image
 from Testing.support.paired_slices import write_slices
@@ -102,6 +103,23 @@ def test_the_examples_make_marked_images(scans, page, results):
 def test_the_other_pages_examples_run(scans, page, result):
     run_examples(text_of(page))
     assert Path(result).exists()
+
+
+def test_a_folder_of_cts_becomes_volumes_and_a_t1_on_a_template(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small = wild_anatomy_model(tmp_path / "anatomy.safetensors", spread=0)  # much quicker than the bundled one
+    monkeypatch.setattr("mrsynth.models.anatomy.BUNDLED_ANATOMY", small)
+    for folder, ct in (("cts/s01", head("ct")), ("unzipped", head("ct", 1)[:, :, 5:7])):
+        write_series(Path(folder), sitk.GetArrayFromImage(ct), np.arange(ct.GetDepth()) * 10.0, spacing=(2.0, 2.0))
+    shutil.make_archive("cts/s02", "zip", "unzipped")
+    template = head("t1")
+    template.SetSpacing([1.1 * mm for mm in template.GetSpacing()])
+    write_volume(template, Path("mni.nii.gz"))
+    run_examples(text_of("volumes.md"))
+    header, *rows = Path("volumes.csv").read_text(encoding="utf-8").splitlines()
+    assert len(rows) == 2 and {*re.findall(r"`(\w+_ml)`", text_of("volumes.md"))} < {*header.split(",")}
+    assert read_provenance(Path("s01_synthetic-t1_mni.nii.gz")).contrast == "t1"
+    assert all(Path(name).exists() for name in re.findall(r'"(t1/.*?)"', text_of("volumes.md")))
 
 
 # The rebuilding of the bundled models needs the public datasets, so its commands are only parsed.

@@ -48,6 +48,10 @@ class Row:
     case: int = 0  # from 1. It stays the same while the table grows
 
     @property
+    def is_measured(self) -> bool:
+        return self.status in ("done", "earlier")
+
+    @property
     def page(self) -> int:
         return (self.case - 1) // CASES_A_PAGE
 
@@ -139,13 +143,15 @@ class BatchTable:
 
     def _place(self, path: Path) -> str:
         try:
-            return os.path.relpath(os.path.realpath(path), os.path.realpath(self.path.parent))
+            return os.path.relpath(Path(os.path.realpath(path.parent), path.name), os.path.realpath(self.path.parent))
         except ValueError:  # on another of Windows' drives
             return str(path.absolute())
 
     def _still_holds(self, row: Row) -> bool:
-        """Not once its result has been deleted; nor, if it has none, when its input is gone or was mistyped."""
-        return os.path.lexists(self.path.parent / (row.result or row.place))
+        """A measured row goes only when its result and the table are both deleted; another, when its input is gone."""
+        if row.is_measured:
+            return self.path.exists() or bool(row.result and os.path.lexists(self.path.parent / row.result))
+        return os.path.lexists(self.path.parent / row.place)
 
     def _table(self) -> str:
         header = list(COLUMNS)
@@ -162,7 +168,7 @@ class BatchTable:
             facts = [row.input] if self._names else []
             facts += [f"{name} {row.volumes[name]:.0f} ml" for name in TOTALS if name in row.volumes]
             file = self._folder / row.picture_name
-            picture = file.read_bytes() if row.result and file.is_file() else b""
+            picture = file.read_bytes() if row.is_measured and file.is_file() else b""
             cards.append(Card(row.case, row.status, row.codes, facts, picture))
         return sheet_page(cards, None if following is None else self._page_path(following).name)
 
@@ -217,9 +223,12 @@ def _merged(rows: list[Row], news: list[Row]) -> tuple[list[Row], set[int]]:
     for new in news:
         key = new.place, new.asked
         old = by_input.pop(failed[new.place].pop() if key not in by_input and failed[new.place] else key, None)
-        if new.result and (rival := by_input.pop(by_result.get(new.result, key), None)):  # the file is this one's now
+        if (owner := by_result.get(new.result)) in by_input:  # the file is this input's now
+            rival = by_input.pop(owner)
             changed.add(rival.page)
-        if old and old.result and not new.result:
+            if rival.place != new.place and rival.volumes != new.volumes:  # another scan, and not this one moved
+                by_input[owner] = replace(rival, result="")
+        if old and old.is_measured and not new.is_measured:
             new = replace(old, status="earlier", error=new.error) if new.error else old
         last += old is None
         by_input[key] = replace(new, case=old.case if old else last)

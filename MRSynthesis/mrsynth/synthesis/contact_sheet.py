@@ -115,8 +115,10 @@ def _planes(source: sitk.Image, result: sitk.Image) -> list[Plane]:
     is_tissue = sampled > (sampled.mean() if sampled.dtype.kind == "f" else 0)
     indices = np.argwhere(is_tissue if is_tissue.any() else ~is_tissue) * steps
     points = result.GetOrigin() + (indices * result.GetSpacing()) @ np.reshape(result.GetDirection(), (3, 3)).T
-    heights = points @ up
-    centre = points[heights >= heights.max() - CRANIUM_MM].mean(axis=0)
+    along = points @ np.column_stack([left, back, up])
+    cranium = along[along[:, 2] >= along[:, 2].max() - CRANIUM_MM]
+    middle = (cranium.min(axis=0) + cranium.max(axis=0)) / 2
+    centre = middle[0] * left + middle[1] * back + cranium[:, 2].mean() * up
     return [(centre, left, back), (centre, left, -up), (centre + OFF_MIDLINE_MM * left, back, -up)]
 
 

@@ -68,7 +68,8 @@ def test_both_verbs_put_the_labels_volumes_in_the_table():
     for table in ("labels/batch-labels.csv", "v.csv"):
         assert rows(table, "coverage", "brain_ml", "left_thalamus_ml") == expected
     for path in inputs:  # as a loop in a script does
-        mrsynth.segment(path, "labels", volumes="loop.csv", anatomy_model=anatomy)
+        mrsynth.segment(path, "temporary.nii", volumes="loop.csv", anatomy_model=anatomy)[0].output.unlink()
+    assert rows("loop.csv", "result") == [("",), ("temporary.nii",)]
     assert rows("loop.csv", "coverage", "brain_ml", "left_thalamus_ml") == expected
     for cause, table in (("give a .csv", "v.nii"), ("also an input", "list.csv")):
         Path("list.csv").write_text("input\n0.nii\n")
@@ -140,6 +141,8 @@ def test_batches_share_a_folder(cohort, model):
     other = mrsynth.synthesize(cohort, "out", model=identity_model(Path("t1.safetensors"), "ct", "t1"))
     assert other.table.name == "batch-t1.csv"
     Path("out/other_synthetic-t2.nii").unlink()
+    assert len(rows(mrsynth.synthesize(cohort, "out", model=model).table)) == 4
+    first.table.unlink()
     mrsynth.synthesize(cohort, "out", model=model, spacing=4)  # fails, since the results are there
     assert rows(first.table, "status", "result") == [("earlier", one.output.name) for one in first]
     mrsynth.synthesize(cohort, "out", model=model)
