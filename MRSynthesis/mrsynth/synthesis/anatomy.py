@@ -1,24 +1,30 @@
 """Run the anatomy network over a CT's slices and their synthetic MR. Arrays run superior, posterior, left."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, floor
 
 import numpy as np
+from numpy.polynomial import legendre
 
+from mrsynth.core.devices import cpu_threads
 from mrsynth.core.progress import Progress
 from mrsynth.core.scales import MR_UNIT
 from mrsynth.core.structures import STRUCTURES
-from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL
-from mrsynth.preprocessing.anatomy_channels import DETAIL_UNIT, detail_channels, label_weights, network_inputs
+from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL, LABEL_ORDER, OUTPUTS
+from mrsynth.preprocessing.anatomy_channels import DETAIL_UNIT, detail_channels, network_inputs
 from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.slabs import cell_centres
 from mrsynth.synthesis.cubes import CubeGrid, Detail, Edges, grid_edges, in_plane, view_edges
 from mrsynth.synthesis.inference import SliceRunner
 
-CHUNK = 12  # slices at a time: the network has many channels
+MOST_SLICES = 8  # at a time: the network has many channels
+BLEND_MM = 1.5  # this near to the border between two slices, both have a say in the labels
+MOST_HEIGHT = 1.2  # how far a slice's polynomials are followed, where it ends at 1
 HEAD_RADIUS_MM = 85.0  # of the dome of an adult's head
 LEAST_DOME_MM2, MOST_DOME_SHARE = 2500.0, 0.55  # a slice that tells where the top is; the latter of the widest's area
 NUMBERS = np.array([(one.numbers[-1], one.numbers[0]) for one in STRUCTURES], np.uint8)  # right, left
+INDICES = np.arange(len(STRUCTURES), dtype=np.uint8)
 
 
 @dataclass(frozen=True)
@@ -65,32 +71,43 @@ def find_anatomy(
     ct, mr = in_plane(ct + 1, known, edges) - 1, in_plane(mr, known, edges) / np.float32(MR_UNIT)
     head, step_mm = in_plane(weight, known, edges) > 0.5, grid.spacing[0] * grid.neighbour_step
     depths = _depths(head.sum(axis=(1, 2)), grid)
-    # The planes that are wanted: those of the cubes, then the scan's own. Each is read off the slice that it lies in.
+    # The planes that are wanted: those of the cubes, then the scan's own. Each is read off the slices on either side.
     planes = np.concatenate([cell_centres(cubes.edges[0]), cell_centres(view_edges(grid.view)[0])])
-    owners = np.searchsorted(known[0], planes) - 1
-    heights = 2 * (planes - cell_centres(known[0]).take(owners, mode="clip")) / step_mm * (len(ct) > 1)
+    centres = cell_centres(known[0])
+    uppers = np.searchsorted(centres, planes).clip(max=len(ct) - 1)
+    uppers[(planes < known[0][0]) | (planes > known[0][-1])] = -1
     numbers = np.zeros((len(planes) if labels else 0, *ct.shape[1:]), np.uint8)
-    detail = np.empty((len(DETAIL), *ct.shape), np.float32)
-    for slices in np.array_split(np.arange(len(ct)), ceil(len(ct) / CHUNK)):
+    detail, pair = np.empty((len(DETAIL), *ct.shape), np.float32), []
+    for slices in np.array_split(np.arange(len(ct)), ceil(len(ct) / min(cpu_threads(), MOST_SLICES))):
         progress(slices[0] / len(ct), "Finding the anatomy")
         inputs = network_inputs(ct, mr, slices, grid.neighbour_step, step_mm, depths)
         outputs = runner(inputs, channels=None if labels else range(len(DETAIL)))
         detail[:, slices] = outputs[: len(DETAIL)] * (DETAIL_UNIT * MR_UNIT)
         for index, own in zip(slices, outputs.swapaxes(0, 1), strict=True) if labels else ():
-            wanted = np.flatnonzero(owners == index)
-            numbers[wanted] = _labels(own, heights[wanted], head[index])
+            pair, wanted = [*pair[-1:], own], np.flatnonzero(uppers == index)
+            offsets = planes[wanted, None] - centres[index + 1 - len(pair) : index + 1]
+            numbers[wanted] = _labels(pair, offsets * (len(ct) > 1), step_mm) * head[index + 1 - len(pair) : index + 1].any(0)
     is_thick = grid.neighbour_step == 1 and len(ct) > 1
     details = {name: Detail(detail[detail_channels(name)], edges) for name in CONTRASTS if is_thick}
     thin, own = np.split(numbers, [cubes.shape[0]]) if labels else (None, None)
     return Anatomy(edges, head, details, thin, own)
 
 
-def _labels(outputs: np.ndarray, heights: np.ndarray, head: np.ndarray) -> np.ndarray:
-    """(height, row, column), from one slice's (channel, row, column) `outputs`."""
-    scores = outputs.reshape(len(outputs), -1).compress(head.ravel(), axis=1).T @ label_weights(heights)
-    numbers = np.zeros((len(heights), *head.shape), np.uint8)
-    numbers[:, head] = NUMBERS[scores[..., :-1].argmax(axis=2), (scores[..., -1] > 0).view(np.uint8)]
-    return numbers
+def _labels(outputs: Sequence[np.ndarray], offsets: np.ndarray, step_mm: float) -> np.ndarray:
+    """(plane, row, column), from the (channel, row, column) `outputs` of one slice, or of two that are neighbours.
+
+    `offsets` is (plane, slice): how many mm each plane lies above the middle of each slice.
+    """
+    lead = np.abs(offsets).mean(axis=1, keepdims=True) - np.abs(offsets)
+    shares = (0.5 + 0.5 * lead / BLEND_MM).clip(0, 1).astype(np.float32)
+    heights = (2 * offsets / step_mm).clip(-MOST_HEIGHT, MOST_HEIGHT)
+    weights = shares[..., None] * legendre.legvander(heights, LABEL_ORDER).astype(np.float32)
+    terms = np.concatenate([one[len(DETAIL) : -1] for one in outputs]).reshape(-1, len(STRUCTURES) * outputs[0][0].size)
+    logits = (weights.reshape(-1, len(terms)) @ terms).reshape(-1, len(STRUCTURES), *outputs[0].shape[1:])
+    # The same as argmax, which is slow along any axis but the last.
+    index = ((logits == logits.max(axis=1, keepdims=True)) * INDICES[:, None, None]).max(axis=1)
+    is_left = sum(one[OUTPUTS.index(("left", 0))] for one in outputs) > 0
+    return NUMBERS.take(2 * index + is_left)
 
 
 def _aligned(known: np.ndarray, anchor: float, multiple: int) -> np.ndarray:
