@@ -45,7 +45,7 @@ class AnatomyNet(nn.Module):
             nn.init.zeros_(parameter)  # so it starts as plain interpolation
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.pixel_shuffle(self.head(self._features(inputs)), 2).float()
+        return torch.pixel_shuffle(self.head(self._features(inputs)), 2)
 
     def scores(self, inputs: Tensor, weights: Tensor) -> Tensor:
         """Weighted sums of the outputs, for a third of their cost: (sample, corner, score, place at half resolution).

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import ceil, floor
 
 import numpy as np
@@ -10,13 +11,15 @@ from numpy.polynomial import legendre
 from mrsynth.core.devices import cpu_threads
 from mrsynth.core.progress import Progress
 from mrsynth.core.scales import MR_UNIT
-from mrsynth.core.structures import STRUCTURES
+from mrsynth.core.structures import COLLECTION, DENSE, FLUID, LUCENT, OUTSIDE, STRUCTURES, WHITE
+from mrsynth.core.threads import chunks, in_threads
 from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL, LABEL_ORDER, OUTPUTS
 from mrsynth.preprocessing.anatomy_channels import DETAIL_UNIT, detail_channels, network_inputs
 from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.slabs import cell_centres
 from mrsynth.synthesis.cubes import CubeGrid, Detail, Edges, grid_edges, in_plane, view_edges
 from mrsynth.synthesis.inference import SliceRunner
+from mrsynth.synthesis.scalp import Scalp
 
 MOST_SLICES = 8  # at a time: the network has many channels
 BLEND_MM = 1.5  # this near to the border between two slices, both have a say in the labels
@@ -24,6 +27,8 @@ MOST_HEIGHT = 1.2  # how far a slice's polynomials are followed, where it ends a
 HEAD_RADIUS_MM = 85.0  # of the dome of an adult's head
 LEAST_DOME_MM2, MOST_DOME_SHARE = 2500.0, 0.55  # a slice that tells where the top is; the latter of the widest's area
 NUMBERS = np.array([(one.numbers[-1], one.numbers[0]) for one in STRUCTURES], np.uint8)  # right, left
+# Added to the logits. Simulated heads have wider sulci than real ones, and far more findings; set on real CT with T1.
+PRIORS = {FLUID: -1.5, OUTSIDE: -1.5, WHITE: -0.3, LUCENT: -1.0, DENSE: -0.7, COLLECTION: -2.5}
 INDICES = np.arange(len(STRUCTURES), dtype=np.uint8)
 
 
@@ -71,26 +76,52 @@ def find_anatomy(
     ct, mr = in_plane(ct + 1, known, edges) - 1, in_plane(mr, known, edges) / np.float32(MR_UNIT)
     head, step_mm = in_plane(weight, known, edges) > 0.5, grid.spacing[0] * grid.neighbour_step
     depths = _depths(head.sum(axis=(1, 2)), grid)
-    # The planes that are wanted: those of the cubes, then the scan's own. Each is read off the slices on either side.
     planes = np.concatenate([cell_centres(cubes.edges[0]), cell_centres(view_edges(grid.view)[0])])
-    centres = cell_centres(known[0])
-    uppers = np.searchsorted(centres, planes).clip(max=len(ct) - 1)
-    uppers[(planes < known[0][0]) | (planes > known[0][-1])] = -1
-    numbers = np.zeros((len(planes) if labels else 0, *ct.shape[1:]), np.uint8)
-    detail, pair = np.empty((len(DETAIL), *ct.shape), np.float32), []
-    for slices in np.array_split(np.arange(len(ct)), ceil(len(ct) / min(cpu_threads(), MOST_SLICES))):
-        progress(slices[0] / len(ct), "Finding the anatomy")
-        inputs = network_inputs(ct, mr, slices, grid.neighbour_step, step_mm, depths)
-        outputs = runner(inputs, channels=None if labels else range(len(DETAIL)))
-        detail[:, slices] = outputs[: len(DETAIL)] * (DETAIL_UNIT * MR_UNIT)
-        for index, own in zip(slices, outputs.swapaxes(0, 1), strict=True) if labels else ():
-            pair, wanted = [*pair[-1:], own], np.flatnonzero(uppers == index)
-            offsets = planes[wanted, None] - centres[index + 1 - len(pair) : index + 1]
-            numbers[wanted] = _labels(pair, offsets * (len(ct) > 1), step_mm) * head[index + 1 - len(pair) : index + 1].any(0)
+    reader = _LabelReader(planes, known[0], step_mm, head) if labels else None
+    detail, cavity = np.empty((len(DETAIL), *ct.shape), np.float32), np.empty_like(head)
+    for chunk in chunks(len(ct), min(cpu_threads(), MOST_SLICES)):
+        progress(chunk.start / len(ct), "Finding the anatomy")
+        inputs = network_inputs(ct, mr, np.r_[chunk], grid.neighbour_step, step_mm, depths)
+        outputs = runner(inputs, channels=None if labels else range(len(DETAIL) + len(STRUCTURES)))
+        detail[:, chunk] = outputs[: len(DETAIL)] * (DETAIL_UNIT * MR_UNIT)
+        outside, *inside = outputs[len(DETAIL) :][: len(STRUCTURES)]
+        cavity[chunk] = reduce(np.maximum, inside) > outside
+        if reader:
+            reader.add(chunk, outputs)
     is_thick = grid.neighbour_step == 1 and len(ct) > 1
-    details = {name: Detail(detail[detail_channels(name)], edges) for name in CONTRASTS if is_thick}
-    thin, own = np.split(numbers, [cubes.shape[0]]) if labels else (None, None)
+    scalp = Scalp.of(head, cavity & head, edges) if is_thick and not grid.head.stripped else None
+    details = {name: Detail(detail[detail_channels(name)], edges, scalp) for name in CONTRASTS if is_thick}
+    thin, own = np.split(reader.numbers, [cubes.shape[0]]) if reader else (None, None)
     return Anatomy(edges, head, details, thin, own)
+
+
+class _LabelReader:
+    """Fills `numbers`, which is (plane, row, column), as the network's outputs come in.
+
+    Args:
+        planes: The heights at which labels are wanted, in mm. Each is read off the slices on either side of it.
+        edges: Of the network's slices.
+        step_mm: The thickness that the network takes a slice to have.
+        head: Where the slices show the head.
+    """
+
+    def __init__(self, planes: np.ndarray, edges: np.ndarray, step_mm: float, head: np.ndarray) -> None:
+        self.numbers = np.zeros((len(planes), *head.shape[1:]), np.uint8)
+        centres, within = cell_centres(edges), (planes >= edges[0]) & (planes <= edges[-1])
+        self._above = np.where(within, np.searchsorted(centres, planes).clip(max=len(centres) - 1), -1)
+        self._offsets = (planes[:, None] - centres) * (len(centres) > 1)  # a lone slice tells nothing of its depth
+        self._step_mm, self._head, self._outputs = step_mm, head, dict[int, np.ndarray]()
+
+    def add(self, chunk: slice, outputs: np.ndarray) -> None:
+        """Take the (channel, slice, row, column) `outputs` of the next `chunk` of slices."""
+        self._outputs.update(enumerate(outputs.swapaxes(0, 1), chunk.start))
+        list(in_threads(self._read_below, range(chunk.start, chunk.stop)))
+        self._outputs = {chunk.stop - 1: outputs[:, -1]}
+
+    def _read_below(self, index: int) -> None:
+        pair, planes = sorted({max(index - 1, 0), index}), self._above == index
+        found = _labels([self._outputs[one] for one in pair], self._offsets[planes][:, pair], self._step_mm)
+        self.numbers[planes] = found * self._head[pair].any(axis=0)
 
 
 def _labels(outputs: Sequence[np.ndarray], offsets: np.ndarray, step_mm: float) -> np.ndarray:
@@ -104,6 +135,7 @@ def _labels(outputs: Sequence[np.ndarray], offsets: np.ndarray, step_mm: float) 
     weights = shares[..., None] * legendre.legvander(heights, LABEL_ORDER).astype(np.float32)
     terms = np.concatenate([one[len(DETAIL) : -1] for one in outputs]).reshape(-1, len(STRUCTURES) * outputs[0][0].size)
     logits = (weights.reshape(-1, len(terms)) @ terms).reshape(-1, len(STRUCTURES), *outputs[0].shape[1:])
+    logits += np.array([PRIORS.get(one, 0) for one in STRUCTURES], np.float32)[:, None, None]
     # The same as argmax, which is slow along any axis but the last.
     index = ((logits == logits.max(axis=1, keepdims=True)) * INDICES[:, None, None]).max(axis=1)
     is_left = sum(one[OUTPUTS.index(("left", 0))] for one in outputs) > 0

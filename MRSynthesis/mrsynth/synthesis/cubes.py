@@ -7,16 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import SimpleITK as sitk
 
 from mrsynth.core.errors import MRSynthError, WrongType
-from mrsynth.preprocessing.grid import SliceGrid
 from mrsynth.preprocessing.slabs import along_slices, cell_centres, cell_edges, polynomial_means, resampling
+from mrsynth.synthesis.scalp import Scalp
 from mrsynth.volumes.axial import AxialView
 from mrsynth.volumes.checks import check_size, is_sheared
+
+if TYPE_CHECKING:
+    from mrsynth.preprocessing.grid import SliceGrid
 
 SPACINGS_MM = (0.5, 5.0)
 ROUNDS = 2  # of making each slab average back
@@ -40,7 +43,7 @@ def view_edges(view: AxialView) -> Edges:
     return tuple((np.arange(count + 1) - 0.5) * mm for count, mm in zip(view.voxels.shape, view.spacing, strict=True))
 
 
-def grid_edges(grid: SliceGrid) -> Edges:
+def grid_edges(grid: "SliceGrid") -> Edges:
     axes = zip(grid.positions, grid.view.spacing, grid.spacing, strict=True)
     return tuple(cell_edges(positions.mean() * own, len(positions), mm) for positions, own, mm in axes)
 
@@ -64,6 +67,7 @@ class Detail:
 
     coefficients: np.ndarray  # (order, slice, row, column): of the polynomials from the first order up, in its unit
     edges: Edges
+    scalp: Scalp | None
 
 
 @dataclass(frozen=True)
@@ -84,8 +88,8 @@ class CubeGrid:
     def shape(self) -> tuple[int, ...]:
         return tuple(len(one) - 1 for one in self.edges)
 
-    def resampled(self, slices: np.ndarray, grid: SliceGrid, air: float, detail: Detail | None = None) -> np.ndarray:
-        """The `grid`'s `slices` in cubes, nowhere below `air`. Each of the scan's own slices keeps its mean."""
+    def resampled(self, slices: np.ndarray, grid: "SliceGrid", air: float, detail: Detail | None = None) -> np.ndarray:
+        """The `grid`'s `slices` in cubes, nowhere below `air`. Each of the scan's own slices keeps its mean, but for the `detail`'s scalp."""
         own, edges = _own_slices(slices - np.float32(air), grid)
         box = tuple(_overlapping(wanted, known) for wanted, known in zip(self.edges, edges, strict=True))
         wanted = tuple(one[cells.start : cells.stop + 1] for one, cells in zip(self.edges, box, strict=True))
@@ -101,6 +105,8 @@ class CubeGrid:
             (means,), (spread,) = polynomial_means(wanted[0], edges[0], 0), polynomial_means(edges[0], wanted[0], 0)
             for _ in range(ROUNDS):
                 thin *= along_slices(spread, thick / np.maximum(along_slices(means, thin), np.float32(FLOOR)))
+        if detail and detail.scalp:
+            detail.scalp.smooth(thin, wanted, self.spacing)
         voxels = np.full(self.shape, air, np.float32)
         voxels[box] += thin
         return voxels
@@ -125,7 +131,7 @@ class CubeGrid:
         return np.array(view.stored.TransformContinuousIndexToPhysicalPoint(index.tolist()))
 
 
-def _own_slices(slices: np.ndarray, grid: SliceGrid) -> tuple[np.ndarray, Edges]:
+def _own_slices(slices: np.ndarray, grid: "SliceGrid") -> tuple[np.ndarray, Edges]:
     """At the heights of the scan's slices, as `SliceGrid.put_back` gives them; and their edges."""
     positions, edges = grid.positions[0], view_edges(grid.view)[0]
     own = np.flatnonzero(np.abs(np.arange(len(edges) - 1) - positions.mean()) <= np.ptp(positions) / 2 + 1e-6)

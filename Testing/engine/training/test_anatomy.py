@@ -11,9 +11,10 @@ import mrsynth
 from mrsynth import MRSynthError
 from mrsynth.core.structures import DENSE, LUCENT, STRUCTURES, WHITE
 from mrsynth.models.description import read_info
+from mrsynth.networks.anatomy import CORNERS, AnatomyNet
 from mrsynth.networks.anatomy_layout import INPUTS
 from mrsynth.training.data.batches import UNIFORM
-from mrsynth.training.objectives.anatomy import _varied
+from mrsynth.training.objectives.anatomy import _by_corner, _varied
 from mrsynth.training.objectives.methods import build_objective
 from mrsynth.training.recipe import load_recipe
 from mrsynth.training.simulation.whole_channels import CHANNELS, LABEL_CHANNELS, LEFT, PLANES
@@ -50,6 +51,15 @@ def test_a_mirrored_sample_exchanges_left_and_right():
     inputs, _, labels = _varied(*objective._crops(batch | {UNIFORM: torch.tensor([[0.1] * 4, [0.9] * 4])}))
     assert labels[0, :, 0, [0, -1]].tolist() == [[1, 2 + LEFT], [2, 1 + LEFT]]
     assert (inputs[:, INPUTS.index("column"), 0, -1] > 1).all()
+
+
+def test_the_scores_of_training_are_sums_of_the_outputs_in_use():
+    torch.manual_seed(0)
+    network, inputs, weights = AnatomyNet(3, 5, (4, 4)), torch.randn(2, 3, 6, 10), torch.randn(2, CORNERS, 5, 7)
+    for parameter in network.head.parameters():
+        torch.nn.init.normal_(parameter)
+    expected = weights.mT @ _by_corner(network(inputs).transpose(0, 1))
+    torch.testing.assert_close(network.scores(inputs, weights), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_it_learns_from_label_maps_and_its_model_can_be_used(tmp_path):

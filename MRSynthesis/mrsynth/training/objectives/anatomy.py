@@ -8,15 +8,15 @@ from mrsynth.core.structures import STRUCTURES
 from mrsynth.models.description import Description
 from mrsynth.models.storage import build_generator
 from mrsynth.networks.anatomy import CORNERS, AnatomyNet
-from mrsynth.networks.anatomy_layout import ANATOMY, CONTRASTS, DETAIL, INPUTS
-from mrsynth.preprocessing.anatomy_channels import detail_weights, label_weights
+from mrsynth.networks.anatomy_layout import ANATOMY, CONTRASTS, DETAIL, INPUTS, OUTPUTS
+from mrsynth.preprocessing.anatomy_channels import label_weights
 from mrsynth.training.data.batches import UNIFORM, Batches
 from mrsynth.training.objectives.base import Objective
 from mrsynth.training.objectives.muon import Muon
 from mrsynth.training.simulation.whole_channels import CHANNELS, HEIGHTS, LEFT, PLANES
 
 WARM_UP, COOL_DOWN = 0.02, 0.7  # shares of the run in which the learning rate rises, and falls
-SMOOTHING = 0.25  # in the detail's unit; smaller errors of the detail count by their square
+SMOOTHING = 1.5  # in the detail's unit. Smaller errors, mostly of folds that no CT shows, count by their square
 LEAST_PIXELS = 40.0  # keeps the Dice loss calm where a batch shows little or nothing of a structure
 GAIN, LEVEL, NOISE = 0.06, 0.15, 0.15  # how far the MR's gain varies, and the level and noise of the CT's brain window
 UNKNOWN_DEPTH = 0.25  # the share of samples that are not told how far below the top of the head they lie
@@ -30,14 +30,17 @@ class AnatomyObjective(Objective):
         learning_rate: The peak rate of both optimisers.
         weight_decay: Of the hidden layers.
         crop: The side of the training crops, in pixels; an even number.
-        detail_weight: The weight of the thin planes' absolute error, beside the labels' cross-entropy's 1.
+        detail_weight: The weight of the error in the detail, beside the labels' cross-entropy's 1.
         dice_weight: The weight of the structures' mean Dice loss, which looks after the small ones.
         side_weight: The weight of telling left from right.
         first_model: The CT model whose images it takes. That is run once, when the cache is prepared.
     """
 
     generator: AnatomyNet
-    plane_weights: Tensor  # (plane, output, score): to the structures' logits, the left's, and the contrasts' detail
+    spreads: Tensor  # of the detail's polynomials over a slab
+    plane_weights: (
+        Tensor  # (plane, output, score): to the structures' logits, the left's, and the detail's coefficients
+    )
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class AnatomyObjective(Objective):
         learning_rate: float = 3e-3,
         weight_decay: float = 0.05,
         crop: int = 112,
-        detail_weight: float = 1.5,
+        detail_weight: float = 9.0,
         dice_weight: float = 0.7,
         side_weight: float = 0.3,
         first_model: str = "",
@@ -62,7 +65,10 @@ class AnatomyObjective(Objective):
         self.crop, self.pools, self.draws_lesions = crop, {ANATOMY: CHANNELS}, True
         self.loss_weights = {"labels": 1.0, "dice": dice_weight, "side": side_weight, "detail": detail_weight}
         self.generator = build_generator(description).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        weights = torch.cat([torch.tensor(one(HEIGHTS)) for one in (label_weights, detail_weights)], dim=2)
+        detail = torch.eye(len(OUTPUTS), len(DETAIL)).expand(PLANES, -1, -1)
+        weights = torch.cat([torch.tensor(label_weights(HEIGHTS)), detail], dim=2)
+        spreads = torch.tensor([(2 * order + 1) ** -0.5 for _, order in DETAIL])
+        self.register_buffer("spreads", spreads[:, None], persistent=False)
         self.register_buffer("plane_weights", weights, persistent=False)
         layers = [module.weight for module in self.generator.modules() if isinstance(module, nn.Conv2d)]
         hidden = {id(weight): weight for weight in layers[:-1]}
@@ -99,12 +105,11 @@ class AnatomyObjective(Objective):
         return crops, mirrored
 
     def _losses(self, inputs: Tensor, detail: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """Each pixel is judged in one thin plane. That teaches nearly as much as all of them, for a fifth."""
+        """Each pixel's labels are judged in one thin plane. That teaches nearly as much as all of them, for a fifth."""
         planes = torch.rand(len(inputs), PLANES, device=inputs.device).argsort()[:, :CORNERS]
         weights = self.plane_weights[planes]
         scores = self.run(self.generator.scores, inputs, weights)  # type: ignore[arg-type]
-        logits, left, made = scores.split([len(STRUCTURES), 1, len(CONTRASTS)], dim=2)
-        wanted = weights[:, :, : len(DETAIL), -len(CONTRASTS) :].mT @ _by_corner(detail)
+        logits, left, made = scores.split([len(STRUCTURES), 1, len(DETAIL)], dim=2)
         codes = _by_corner(labels).gather(2, planes[:, :, None, None].expand_as(left)).long()
         structures, is_left = codes & (LEFT - 1), (codes >= LEFT).float()
         surprises = logits.log_softmax(2)
@@ -116,7 +121,7 @@ class AnatomyObjective(Objective):
             "labels": -own.mean(),
             "dice": 1 - dice.mean(),
             "side": functional.binary_cross_entropy_with_logits(left, is_left, (structures > 0).float()),
-            "detail": functional.smooth_l1_loss(made, wanted, beta=SMOOTHING),
+            "detail": functional.smooth_l1_loss(made * self.spreads, _by_corner(detail) * self.spreads, beta=SMOOTHING),
         }
 
 

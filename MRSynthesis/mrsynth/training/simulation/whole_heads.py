@@ -139,8 +139,10 @@ class LabelMap:
         mr = np.stack([table[:, PROPERTIES.index(name)].take(tissue) for name in DRAWN])
         spacing = (step_mm / PLANES, pixel_mm, pixel_mm)
         if not plain and random.random() < ILL:
-            arrays = (torch.from_numpy(one) for one in (mr, index, depth / np.float32(QUARTERS)))
-            add_disease(ThinHead(healthy.hu[0], *arrays, spacing), random)
+            depth_mm = torch.from_numpy(depth) / QUARTERS
+            add_disease(
+                ThinHead(healthy.hu[0], torch.from_numpy(mr), torch.from_numpy(index), depth_mm, spacing), random
+            )
         mr = ndimage.gaussian_filter(mr, SMOOTHING_MM / np.array(spacing), axes=(1, 2, 3), radius=1)
         return WholeHead(shapes | {"hu": healthy.hu}, mr, index + LEFT * left, top - heights, pixel_mm)
 
