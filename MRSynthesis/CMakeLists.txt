@@ -209,6 +209,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrsynth/synthesis/outcome.py
   mrsynth/synthesis/request.py
   mrsynth/synthesis/result.py
+  mrsynth/synthesis/scalp.py
   mrsynth/synthesis/segment.py
   mrsynth/synthesis/sources.py
   mrsynth/synthesis/suitability.py
@@ -312,6 +313,7 @@ set(MODULE_PYTHON_SCRIPTS
 set(MODULE_PYTHON_RESOURCES
   Resources/Icons/MRSynthesis.svg
   mrsynth/models/weights/ct.safetensors
+  mrsynth/models/weights/second/anatomy.safetensors
   mrsynth/models/weights/t1-t2.safetensors
   mrsynth/models/weights/t2-t1.safetensors
   mrsynth/training/recipes/anatomy.toml

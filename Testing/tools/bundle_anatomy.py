@@ -36,22 +36,22 @@ CARD = Card(
     ),
     training_data=(
         "All of it was learnt from simulation: CT, MR and disease were drawn from only 17 whole-head label maps of "
-        "adults (Billot et al. 2023, SynthSeg). No real scan was used. Its input is the CT model's output."
+        "adults (Billot et al. 2023, SynthSeg). It was trained on no real scan. Its input is the CT "
+        "model's output."
     ),
     terms=(
         "Weights: Apache-2.0. The label maps come from an Apache-2.0 repository and have no statement of their own. "
         "These terms were read in the GitHub repository that holds the data. Research use only."
     ),
     lesions=(
-        "Lucent tissue, dense tissue and collections are its guesses from drawn findings, and never a diagnosis. Each "
-        "slab of a 1 mm image averages back to the CT model's image, so it keeps that model's findings and faults."
+        "Lucent tissue, dense tissue and collections are its guesses from drawn findings, and never a diagnosis. In "
+        "the skull, each slab of a 1 mm image averages back to the CT model's image, with its findings and faults."
     ),
     known_failures=(
         "It has not been validated clinically. Detail within a slice is a guess. A CT hardly shows the borders of the "
-        "small nuclei, so those follow a typical head more than the patient. Narrow sulci count as cortex, and dura and "
-        "venous sinuses as other fluid. Streaks can be labelled as findings, and findings that are as dense as brain "
-        "are labelled as brain. A cavity may be labelled as fluid or as ventricle. Children, contrast agent and "
-        "skull-stripped scans are untested."
+        "small nuclei, so those follow a typical head more than the patient. Narrow sulci count as cortex, and dura "
+        "and venous sinuses as other fluid. Streaks can be labelled as findings, and findings that are as dense as "
+        "brain are labelled as brain. A cavity may be labelled as fluid or as ventricle. Children are untested."
     ),
 )
 array = sitk.GetArrayFromImage

@@ -89,7 +89,7 @@ class CubeGrid:
         return tuple(len(one) - 1 for one in self.edges)
 
     def resampled(self, slices: np.ndarray, grid: "SliceGrid", air: float, detail: Detail | None = None) -> np.ndarray:
-        """The `grid`'s `slices` in cubes, nowhere below `air`. Each of the scan's own slices keeps its mean, but for the `detail`'s scalp."""
+        """The `grid`'s `slices` in cubes, nowhere below `air`. But for the scalp, each slab keeps its mean."""
         own, edges = _own_slices(slices - np.float32(air), grid)
         box = tuple(_overlapping(wanted, known) for wanted, known in zip(self.edges, edges, strict=True))
         wanted = tuple(one[cells.start : cells.stop + 1] for one, cells in zip(self.edges, box, strict=True))
