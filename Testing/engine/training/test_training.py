@@ -84,7 +84,7 @@ def command(data, run, recipe, iterations, **changes):
 
 
 def checkpoint(run):
-    return safetensors.torch.load((run / "checkpoint.safetensors").read_bytes())
+    return safetensors.torch.load_file(run / "checkpoint.safetensors")
 
 
 def with_cyst(contrast, seed):
