@@ -132,7 +132,7 @@ def test_an_unexpected_failure_is_shown(host, panel, versions, monkeypatch):
 
 def test_an_old_package_is_not_replaced(host, logic, versions):
     versions["pydicom"] = "2.4.4"
-    with pytest.raises(MRSynthError, match=r"pydicom>=3.0, but 2.4.4 is installed"):
+    with pytest.raises(MRSynthError, match=r"pydicom>=3.0.1, but 2.4.4 is installed"):
         logic.install_packages()
     assert not host.installers.installed
 
