@@ -42,7 +42,7 @@ class ResultSection:
         self.overlay = controls.check_box(_("Expected error"), "")
         self.overlay.connect("clicked()", self._toggle_overlay)
         self.anatomy = controls.check_box(_("Anatomy"), _("Draw the model's labels over the result."))
-        self.anatomy.connect("clicked()", lambda: self._anatomy_display().SetVisibility(self.anatomy.checked))
+        self.anatomy.connect("clicked()", self._toggle_anatomy)
         form.addRow(_("Show:"), controls.row(self.contrast, self.plane, even=True))
         form.addRow(_("Overlay:"), controls.row(self.overlay, self.anatomy, even=True))
         tip = _("Show source and result in linked views.")
@@ -128,6 +128,10 @@ class ResultSection:
             )
         else:
             self._watch(logic.show_expected_error(result, visible))
+
+    def _toggle_anatomy(self) -> None:
+        if display := self._anatomy_display():
+            display.SetVisibility(self.anatomy.checked)
 
     def _watch(self, job: Job) -> None:
         job.watch(self._shared.refresh)

@@ -37,9 +37,9 @@ class Anatomy:
 
     @classmethod
     def of(cls, result: slicer.vtkMRMLNode) -> "Anatomy | None":
-        node = of(result)
-        made = tags.provenance(node)
-        return node and made and cls(node, node.GetNodeReference(tags.VOLUMES), dict(made.volumes), made.warnings)
+        if not (node := of(result)) or not (made := tags.provenance(node)):
+            return None
+        return cls(node, node.GetNodeReference(tags.VOLUMES), dict(made.volumes), made.warnings)
 
 
 def all_anatomies() -> list[slicer.vtkMRMLSegmentationNode]:

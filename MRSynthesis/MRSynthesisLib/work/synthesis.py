@@ -81,7 +81,7 @@ def synthesize(source: VolumeNode, model: ModelInfo, options: SynthesisOptions) 
 
 
 def run_model(
-    source: VolumeNode, model: ModelInfo, targets: list[str] | None, options: SynthesisOptions
+    source: VolumeNode, model: ModelInfo, targets: Sequence[str] | None, options: SynthesisOptions
 ) -> Steps[tuple[list[list[transfer.Received]], list[transfer.Received], bool]]:
     """The image and any expected error of each of the `targets`, or of all; any labels; and whether all of these have
     the source's grid."""
