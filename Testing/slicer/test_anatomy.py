@@ -77,9 +77,7 @@ def test_image_labels_and_volumes_are_the_commands(host, panel, logic, tmp_path,
     labels = sitk.GetArrayFromImage(expected.segmentation.labels)
     assert labels.any() and np.mean(labels_of(found.segmentation, result) != labels) < 1e-4
     assert found.volumes == pytest.approx(expected.segmentation.volumes, abs=0.05)
-    left, right = (found.volumes[f"{side} cerebral cortex"] for side in ("left", "right"))
-    assert rows(found.table)["cerebral cortex"] == [f"{ml:.1f}" for ml in (left + right, left, right)]
-    assert rows(found.table)["brain"][0] == f"{found.volumes['brain']:.1f}"
+    assert rows(found.table) == {name: [f"{ml:.1f}"] for name, ml in found.volumes.items()}
 
 
 def test_it_is_marked_and_survives_a_saved_scene(host, panel, logic, tmp_path):

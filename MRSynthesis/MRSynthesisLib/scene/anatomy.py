@@ -7,7 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from mrsynth.core.notices import Notice
-from mrsynth.core.structures import STRUCTURES, TOTALS
+from mrsynth.core.structures import STRUCTURES
 from mrsynth.volumes.provenance import Provenance
 from MRSynthesisLib.scene import layouts, nodes, tables, tags, terms
 from MRSynthesisLib.scene.placement import matrix_of
@@ -122,15 +122,8 @@ def _add_segments(segmentation: slicer.vtkSegmentation, image: slicer.vtkOriente
 
 def _volume_table(made: Provenance) -> slicer.vtkMRMLTableNode:
     """Its first heading says what the figures are, since a saved table keeps nothing but its cells."""
-    ml, rows = dict(made.volumes), []
-    for name, parts in [
-        *((total, [total]) for total in TOTALS),
-        *((one.name, one.labels.values()) for one in STRUCTURES[1:]),
-    ]:
-        sides = [f"{ml[part]:.1f}" for part in parts] if len(parts) > 1 else ["", ""]
-        rows.append([name, f"{sum(ml[part] for part in parts):.1f}", *sides])
     is_partial = any(warning.code == PARTIAL for warning in made.warnings)
     heading = _("Model's estimate, PARTIAL") if is_partial else _("Model's estimate")
-    table = tables.new_table([heading, _("ml"), _("Left"), _("Right")], rows)
+    table = tables.new_table([heading, _("ml")], [(name, f"{ml:.1f}") for name, ml in made.volumes])
     tags.mark(table, made)
     return table

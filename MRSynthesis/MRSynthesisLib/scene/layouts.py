@@ -39,7 +39,7 @@ DESCRIPTIONS = {
     COMPARISON: _box("horizontal", _SQUARE, _FIGURES, sizes=(680, 320)),
     SQUARE: _SQUARE,
     THREE_PLANES: _SQUARE,
-    ANATOMY: _box("horizontal", _SQUARE, _TABLE, sizes=(620, 380)),
+    ANATOMY: _box("horizontal", _SQUARE, _TABLE, sizes=(650, 350)),
 }
 BY_VIEW_COUNT = {2: PAIR, 3: TRIPLE, 4: SQUARE}
 BROWSER = slicer.vtkMRMLLayoutNode.SlicerLayoutDicomBrowserView  # the DICOM module's, which is nobody's layout
