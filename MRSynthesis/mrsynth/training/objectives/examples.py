@@ -128,10 +128,10 @@ class SimulatedExamples:
         draws = Draws(maps["inside"], pixel_mm)
         drawn = heads.healthy_heads(maps, mr, draws)
         maps["metal_streaks"] = torch.zeros_like(drawn.hu)
-        if self.drawn_lesions:
-            disease.add_disease(drawn, draws)
         lone = draws.sometimes(LONE_SLICES)
         harsh = mix(draws.happens("harsh.chance"), draws.happens("harsh.lone_chance"), lone)
+        if self.drawn_lesions:
+            disease.add_disease(drawn, draws, harsh)
         cloth, cloth_hu = scanner.cloth_on_skin(maps["depth"], draws)
         hu = torch.maximum(scanner.ideal_ct(drawn, draws, lone), mix(CT.air, cloth_hu, cloth))
 
@@ -152,7 +152,8 @@ class SimulatedExamples:
         folds = edge(inside.abs(), "loss.folds_start") * edge(inside, "loss.folds_end")
         guessed = torch.maximum(each_scan(drawn.guessed), streaked) * middle(kept)
         findings = level("loss.findings") * guessed + level("loss.slight") * each_scan(drawn.slight)
-        rim = level("loss.rim") * edge(inside, "loss.rim_depth") * edge(inside, "dura.edge")
+        rim = level("loss.rim") + level("loss.harsh_rim") * each_scan(harsh) * (1 - guessed)
+        rim = rim * edge(inside, "loss.rim_depth") * edge(inside, "dura.edge")
         weights = (weights + self.finding_weight * findings) * (1 + rim)
         return Examples(source, model.targets[0].scale.window.to_levels(images), weights, guessed, folds)
 

@@ -20,6 +20,7 @@ WARM_UP, COOL_DOWN = 0.03, 0.8  # shares of the run in which the learning rate r
 ERROR_WEIGHT = 0.012
 SPOT_GAP = 0.1  # in the network's units: 20 % of brain intensity. A gap this wide shows as a spot, and counts twice
 TRUE_EDGE = (0.04, 0.15)  # in the same units, over two pixels: the gradient of even tissue, and of a plain edge
+SECOND_SCAN_SHIFT = (1, 2)  # in rows and columns
 FAINTEST_GUESS = 0.3  # from this much of a guess, a pixel counts wholly as a finding
 GUESS_ERROR = 0.35  # in the network's units: 70 % of brain intensity, the typical gap between two looks of a finding
 
@@ -98,13 +99,21 @@ class UNetObjective(Objective):
     def step(self, batches: dict[str, dict[str, Tensor]]) -> dict[str, Tensor]:
         with torch.no_grad():
             examples = self.maker(batches)
-        outputs = self.run(self.generator, examples.sources.contiguous(memory_format=torch.channels_last))
+        sources = self._shifted(examples.sources, 1).contiguous(memory_format=torch.channels_last)
+        outputs = self._shifted(self.run(self.generator, sources), -1)
         losses = self.losses(outputs.unflatten(1, (len(self.description.targets), -1)), examples)
         self.generator.zero_grad()
         torch.stack([self.loss_weights[name] * loss for name, loss in losses.items()]).sum().backward()
         for optimiser in self.optimisers:
             optimiser.step()
         return {name: loss.detach() for name, loss in losses.items()}
+
+    def _shifted(self, slices: Tensor, sign: int) -> Tensor:
+        """Each head's second scan moved aside, or back. A grid that the network draws to seem sharp is then unsteady."""
+        if not self.loss_weights["steadiness"]:
+            return slices
+        first, second = slices.chunk(2)
+        return torch.cat([first, second.roll([sign * pixels for pixels in SECOND_SCAN_SHIFT], dims=(2, 3))])
 
     def losses(self, outputs: Tensor, examples: Examples) -> dict[str, Tensor]:
         """By their names in `loss_weights`. `outputs` is (sample, target, output, row, column)."""

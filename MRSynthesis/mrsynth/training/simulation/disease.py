@@ -12,10 +12,10 @@ from mrsynth.training.simulation.levels import CONTRASTS, Draws, edge, graded_lo
 from mrsynth.training.simulation.random_fields import middle, mix, ramp
 
 
-def add_disease(heads: SimulatedHeads, draws: Draws) -> None:
+def add_disease(heads: SimulatedHeads, draws: Draws, harsh: Tensor | float = 0.0) -> None:
     add_brain_lesions(heads, draws)
     _add_blood_in_fluid(heads, draws)
-    add_collection(heads, draws)
+    add_collection(heads, draws, harsh)
     _add_surgery(heads, draws)
     _add_clip(heads, draws)
 
@@ -52,14 +52,15 @@ def add_brain_lesions(heads: SimulatedHeads, draws: Draws) -> None:
     heads.paint(calcium * draws.patches("calcium.grains"), draws.log_uniform("calcium.hu"), look("calcium"), 1.0)
 
 
-def add_collection(heads: SimulatedHeads, draws: Draws) -> None:
-    """A subdural crescent or an epidural lens: of fresh blood, of old blood, or of air."""
+def add_collection(heads: SimulatedHeads, draws: Draws, harsh: Tensor | float = 0.0) -> None:
+    """A subdural crescent or an epidural lens: of fresh blood, of old blood, or of air. `harsh` is 1 in harsh scans."""
     radius, is_lens = draws.uniform("collection.radius"), draws.happens("epidural.chance")
     # Laid along a random direction, it meets the skull in most crops.
     along, across = draws.axes(level("collection.spread"))
     reach = torch.minimum(radius - along.abs(), across)
     is_old, is_air = draws.happens("collection.old_chance"), draws.happens("collection.air_chance")
-    thickest = mix(draws.log_uniform("subdural.thickness"), draws.log_uniform("old_blood.thickness"), is_old)
+    thickest = draws.log_uniform("subdural.thickness") + harsh * level("harsh.thicker")
+    thickest = mix(thickest, draws.log_uniform("old_blood.thickness"), is_old)
     crescent = thickest * ramp(reach, 0, draws.log_uniform("subdural.taper"))
     lens = draws.uniform("epidural.thickness") * ramp(reach, 0, radius).sqrt()
     thickness = mix(crescent, lens, is_lens) * (1 + draws.by_slice().pattern("collection.unevenness"))
@@ -69,7 +70,8 @@ def add_collection(heads: SimulatedHeads, draws: Draws) -> None:
     share = where * edge(thickness - inside, "lesion.edge")
     # A line of fluid tells fresh blood from the cortex beneath it.
     heads.paint_mr(where * edge(thickness - inside, "collection.line") * (1 - is_air) * (1 - is_old), look("membrane"))
-    hu = mix(draws.log_uniform("collection.hu") + draws.pattern("mass.texture"), draws.uniform("old_blood.hu"), is_old)
+    hu = draws.log_uniform("collection.hu") + harsh * level("harsh.denser") + draws.pattern("mass.texture")
+    hu = mix(hu, draws.uniform("old_blood.hu"), is_old)
     fresh = graded_look(middle(hu), "dense")
     fresh |= {name: fresh[name].clamp(min=level(f"collection.least_{name}")) for name in ("t2", "flair")}
     looks = {name: mix(fresh[name], look("old_blood")[name], is_old) for name in heads.mr}
