@@ -25,7 +25,6 @@ from mrsynth.models.description import CALIBRATION, ModelInfo, Preprocessing, Sc
 from mrsynth.outputs import Folder
 from mrsynth.outputs.atomic import atomic_path, write_text
 
-
 FORMAT_VERSION = 3
 SLICING_VERSION = (1, "0.1.0")  # part of every key: changing it makes every cache prepare again
 MARKER, MANIFEST, STACKS, CASE_FILE = "cache.json", "manifest.csv", "stacks", "case.json"

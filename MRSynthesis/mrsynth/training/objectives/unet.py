@@ -109,7 +109,7 @@ class UNetObjective(Objective):
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _shifted(self, slices: Tensor, sign: int) -> Tensor:
-        """Each head's second scan moved aside, or back. A grid that the network draws to seem sharp is then unsteady."""
+        """Each head's second scan moved aside, or back, so that a grid drawn to seem sharp counts as unsteady."""
         if not self.loss_weights["steadiness"]:
             return slices
         first, second = slices.chunk(2)

@@ -62,7 +62,7 @@ def add_skull_artefacts(hu: Tensor, maps: Maps, draws: Draws, harsh: Tensor | fl
     """The CT with cupping and streaks; and, for the middle slice, 1 where the streaks are heavy."""
     within = maps["inside"].relu()
     glow = draws.mostly_small("cupping.glow") * torch.exp(-within / draws.log_uniform("cupping.glow_reach"))
-    glow = mix(glow, draws.uniform("harsh.glow") * torch.exp(-within / draws.uniform("harsh.glow_reach")), harsh)
+    glow += harsh * (draws.uniform("harsh.glow") * torch.exp(-within / draws.uniform("harsh.glow_reach")) - glow)
     reach = draws.uniform("cupping.reach")
     depth = draws.mostly_small("cupping.depth") + harsh * draws.uniform("harsh.cupping") * draws.patches("harsh.side")
     cupping = depth * (torch.exp(-within / reach) - torch.exp(-level("cupping.level") / reach))
@@ -123,7 +123,7 @@ def as_stored(hu: Tensor, depth: Tensor, draws: Draws, scans: int, harsh: Tensor
     head are stored alike.
     """
     hu = hu.unflatten(0, (scans, -1))
-    hu = hu + mix(draws.happens("rounding.chance"), 1.0, harsh) * _rounding_error(hu, draws)
+    hu = hu + (draws.happens("rounding.chance") + harsh).clamp(max=1) * _rounding_error(hu, draws)
     is_narrow = draws.happens("window.narrow_chance")
     low = mix(draws.uniform("window.wide_low"), draws.uniform("window.narrow_low"), is_narrow)
     high = mix(draws.uniform("window.wide_high"), draws.uniform("window.narrow_high"), is_narrow)
