@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from mrsynth.volumes.files import write_volume as write_volume
     from mrsynth.volumes.provenance import OutputKind as OutputKind
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _HOMES = {
     "MRSynthError": "core.errors",
