@@ -59,10 +59,11 @@ def tissue_hu(hu: np.ndarray) -> float:
 
 
 def _histograms(hu: np.ndarray, sectors: np.ndarray | int = 0) -> np.ndarray:
-    """The counts of the values `hu` in `BINS_HU`, in one row for each sector."""
-    bins = np.rint(hu - BINS_HU[0]).astype(int)
-    cells = (bins + len(BINS_HU) * sectors)[(bins >= 0) & (bins < len(BINS_HU))]
-    return np.bincount(cells, minlength=limit.SECTORS * len(BINS_HU)).reshape(limit.SECTORS, -1)
+    """The counts of the values `hu` in `BINS_HU`, in one row for each sector. Two bins share a value between them."""
+    bins, rest = np.divmod(hu - BINS_HU[0], 1)
+    counted, size = (bins >= 0) & (bins < len(BINS_HU) - 1), limit.SECTORS * len(BINS_HU)
+    cells, rest = (bins + len(BINS_HU) * sectors)[counted].astype(int), rest[counted]
+    return (np.bincount(cells, 1 - rest, size) + np.bincount(cells + 1, rest, size)).reshape(limit.SECTORS, -1)
 
 
 def _brain_peak(counts: np.ndarray, least: float) -> tuple[float, np.ndarray]:

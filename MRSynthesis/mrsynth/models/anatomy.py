@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mrsynth.core.errors import Hint, MRSynthError
 from mrsynth.core.scales import IntensityScale
-from mrsynth.models.catalogue import BUNDLED_ANATOMY, BUNDLED_FOLDER, find_model
+from mrsynth.models.catalogue import BUNDLED_ANATOMY, BUNDLED_FOLDER, SUFFIX, find_model
 from mrsynth.models.description import ModelInfo, read_info
 from mrsynth.networks.anatomy_layout import ANATOMY, CONTRASTS
 
@@ -21,8 +21,8 @@ def anatomy_model_for(first: ModelInfo, chosen: str | Path | ModelInfo | None = 
 
 
 def has_anatomy_model(first: ModelInfo) -> bool:
-    """Whether the bundled anatomy model follows this one. It reads no file."""
-    return first.path.parent == BUNDLED_FOLDER and feeds_anatomy(first)
+    """Whether the bundled anatomy model follows this one, as it does a copy of the bundled CT model."""
+    return first.identity == read_info(BUNDLED_FOLDER / f"ct{SUFFIX}").identity
 
 
 def refuse_as_first(model: ModelInfo) -> None:

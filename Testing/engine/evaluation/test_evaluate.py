@@ -80,7 +80,7 @@ def test_it_registers_or_takes_a_transform_and_masks_follow(synthetic, acquired,
     result = evaluate(synthetic, elsewhere, source=phantom_image("ct"), masks={"box": moved(box, start)})
     assert distance_mm(matrix_of(result.transform), start, synthetic) < 0.5
     assert result.figures["brain"].mae < 2 < 30 < result.figures["box"].mae
-    again = evaluate(synthetic, elsewhere, transform=result.transform)
+    again = evaluate(synthetic, elsewhere, transform=result.transform, masks={"box": moved(box, start)})
     assert again.figures["head"] == result.figures["head"]
     with pytest.raises(mrsynth.MRSynthError, match="do not overlap"):
         evaluate(synthetic, moved(acquired, random_start(0, mm=900)), alignment="aligned")

@@ -173,11 +173,13 @@ def test_metal_streaks_reach_the_ct_and_the_expected_error_but_not_the_mr(batche
     assert torch.equal(drawn.mr["t2"][band], before.mr["t2"][band])
 
 
-def test_a_ghost_of_the_next_slices_bone_is_dense_on_ct_but_not_bright_like_blood(batches, monkeypatch):
-    monkeypatch.setitem(LEVELS, "ghost.whole_chance", (1.0,))
+@pytest.mark.parametrize("kind", ["ghost.chance", "ghost.steep_chance"])
+def test_a_ghost_of_the_next_slices_bone_is_dense_on_ct_but_not_bright_like_blood(batches, monkeypatch, kind):
+    for name, chance in {"ghost.whole_chance": 1.0, "ghost.chance": 0.0, "ghost.steep_chance": 0.0}.items():
+        monkeypatch.setitem(LEVELS, name, (chance,))
     results = []
     for chance in (0.0, 1.0):
-        monkeypatch.setitem(LEVELS, "ghost.chance", (chance,))
+        monkeypatch.setitem(LEVELS, kind, (chance,))
         drawn, draws = healthy(batches)
         deep = drawn.maps["inside"] > 20
         drawn.maps["bone"] = drawn.maps["bone"] + deep * torch.tensor([1, 0, 1])[:, None, None]

@@ -73,7 +73,8 @@ def add_collection(heads: SimulatedHeads, draws: Draws, harsh: Tensor | float = 
     hu = draws.log_uniform("collection.hu") + harsh * level("harsh.denser") + draws.pattern("mass.texture")
     hu = mix(hu, draws.uniform("old_blood.hu"), is_old)
     fresh = graded_look(middle(hu), "dense")
-    fresh |= {name: fresh[name].clamp(min=level(f"collection.least_{name}")) for name in ("t2", "flair")}
+    fresh["t2"].clamp_(min=level("collection.least_t2"))
+    fresh["flair"].clamp_(min=level("collection.least_flair"))
     looks = {name: mix(fresh[name], look("old_blood")[name], is_old) for name in heads.mr}
     hu = hu - (1 - is_old) * draws.uniform("collection.layering") * edge(inside, "collection.layer")
     heads.paint(share * (1 - is_air), hu, looks, 1.0)
