@@ -132,6 +132,25 @@ def test_a_second_contrast_shares_it_and_compare_scores_each_structure(host, pan
     assert rows(table_in_view())[names[0]][0] == f"{found.figures[names[0]]['mae']:.1f}"
 
 
+def test_the_labels_give_way_to_the_expected_error_and_to_a_comparison(host, panel, logic):
+    """Slicer blends them over both layers, which changes the colours of a map and hides what is to be compared."""
+    labels = logic.anatomy_of(with_ticks(panel, ct := add("ct"), "ct-t2")).segmentation
+    settle(host)
+    panel.result.overlay.click()
+    settle(host)
+    assert overlaid(VIEWS[1]) and not drawn_in(labels) and not panel.result.anatomy.checked
+    panel.result.overlay.click()
+    with_ticks(panel, ct, "ct-t2")
+    assert drawn_in(labels) == set(VIEWS[1:])
+    compare(panel, add("t2"), "aligned")
+    settle(host)
+    assert not drawn_in(labels) and not panel.result.anatomy.checked
+    panel.result.anatomy.click()
+    pick(panel.compare.difference, "absolute")
+    settle(host)
+    assert drawn_in(labels) == {VIEWS[1]}
+
+
 def test_three_planes(host, panel):
     def planes():
         normals = (slicer.util.arrayFromVTKMatrix(slice_node(view).GetSliceToRAS())[:3, 2] for view in VIEWS)
@@ -162,3 +181,10 @@ def test_a_late_expected_error_lies_on_the_cubes(host, panel):
 
 def test_every_term_is_a_structures():
     assert set(terms.TERMS) == {one.name for one in STRUCTURES[1:] if not one.name.startswith("possible")}
+
+
+def test_a_possible_finding_has_a_colour_like_no_other():
+    colours = {one.name: np.multiply(terms.colour(one), 255) for one in STRUCTURES[1:]}
+    for finding in colours.keys() - terms.TERMS.keys():
+        alike = [name for name in colours if np.linalg.norm(colours[name] - colours[finding]) < 100]
+        assert alike == [finding]

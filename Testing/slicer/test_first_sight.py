@@ -8,6 +8,7 @@ import slicer
 from PySide6 import QtGui, QtWidgets
 from scipy import ndimage
 
+from mrsynth.core.notices import Notice
 from mrsynth.testing.phantom import TISSUES, head_phantom
 from MRSynthesisLib.scene import display, tags
 from Testing.host import loading
@@ -77,6 +78,14 @@ def test_a_warning_cannot_be_overlooked(host, panel, compared):
     assert slice_node(VIEWS[1]).GetLayoutColor() != colour and "⚠" not in title(VIEWS[0])
     synthesize(panel, add("ct"))
     assert slice_node(VIEWS[1]).GetLayoutColor() == colour and not panel.result.warnings.visible
+
+
+def test_a_comparison_does_not_repeat_the_warning_above_it(host, panel):
+    result = synthesize(panel, add("ct"))
+    tags.mark(result, replace(tags.provenance(result), warnings=(Notice("metal", LONG),)))
+    found = compare(panel, add("t2"), "aligned")
+    assert LONG in found.warnings and LONG in panel.result.warnings.text
+    assert "MAE" in panel.compare.activity.message.text and LONG not in panel.compare.activity.message.text
 
 
 def test_the_model_card_does_not_widen_the_panel(host, panel):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import qt
-import slicer
 from slicer.i18n import tr as _
 
 from mrsynth.core.devices import has_nvidia_driver
@@ -24,6 +23,7 @@ from MRSynthesisLib.steps import Cancelled
 
 Codes = tuple[str, ...]
 Finish = Callable[[Any], str | None]
+RESULT = "Result"  # in the settings: the chosen synthetic volume
 
 log = logging.getLogger(__name__)
 
@@ -134,9 +134,10 @@ class Activity:
                 self._set_busy(False)
 
     def _report(self, job: Job, finish: Finish) -> None:
-        """Warnings come first. Those of a synthetic volume stand at the top of the panel already."""
+        """Warnings come first. Those of the chosen result stand at the top of the panel already."""
         result = job.wait()
-        text, pinned = finish(result), tags.warnings(result) if isinstance(result, slicer.vtkMRMLNode) else ()
+        text = finish(result)
+        pinned = tags.warnings(self._shared.logic.settings.get_node(RESULT))
         warnings = [warning for warning in (*getattr(result, "warnings", ()), *job.warnings) if warning not in pinned]
         lines = [*controls.warning_lines(warnings), text]
         self.tell("\n".join(filter(None, lines)), controls.CAUTION if warnings else "")

@@ -9,7 +9,7 @@ from slicer.i18n import tr as _
 from mrsynth.core.errors import MRSynthError
 from MRSynthesisLib.jobs import Job
 from MRSynthesisLib.panel import controls, dialogs
-from MRSynthesisLib.panel.activity import Activity, Shared
+from MRSynthesisLib.panel.activity import RESULT, Activity, Shared
 from MRSynthesisLib.scene import anatomy, layouts, results, tags, views
 from MRSynthesisLib.work import expected_errors, showing
 from MRSynthesisLib.work.export import Export, file_stem, new_series_folder
@@ -28,7 +28,7 @@ class ResultSection:
         tip = _("The synthetic volume to show, export or compare.")
         self.selector = controls.node_selector(tip, controls.SCALAR_VOLUME, attribute=(tags.KIND, "image"))
         self.selector.connect("nodeActivated(vtkMRMLNode*)", self._on_result_picked)
-        form.addRow(_("Synthetic:"), shared.memory.node("Result", self.selector))
+        form.addRow(_("Synthetic:"), shared.memory.node(RESULT, self.selector))
         self._build_views(form)
         self._build_exports(form)
         self.activity = Activity(shared, form)
@@ -80,12 +80,9 @@ class ResultSection:
         self.overlay.toolTip = reason or _(
             "Colour where the model expects to be wrong. It cannot flag a lesion that the source does not show."
         )
-        display = self._anatomy_display()
+        display = (labels := anatomy.of(result)) and labels.GetDisplayNode()
         self.anatomy.visible, self.anatomy.checked = bool(display), bool(display and display.GetVisibility())
         self.activity.concerns(result)
-
-    def _anatomy_display(self) -> slicer.vtkMRMLSegmentationDisplayNode | None:
-        return (node := anatomy.of(self.selector.currentNode())) and node.GetDisplayNode()
 
     def _list_contrasts(self, result: slicer.vtkMRMLScalarVolumeNode | None) -> None:
         made = results.contrasts_beside(result) if result else {}
@@ -130,8 +127,7 @@ class ResultSection:
             self._watch(logic.show_expected_error(result, visible))
 
     def _toggle_anatomy(self) -> None:
-        if display := self._anatomy_display():
-            display.SetVisibility(self.anatomy.checked)
+        anatomy.set_visible(anatomy.of(self.selector.currentNode()), self.anatomy.checked)
 
     def _watch(self, job: Job) -> None:
         job.watch(self._shared.refresh)

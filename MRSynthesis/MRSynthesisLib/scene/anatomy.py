@@ -58,6 +58,7 @@ def add(labels: Received, source: slicer.vtkMRMLVolumeNode, same_grid: bool) -> 
     digest = hashlib.sha256(made.to_json().encode() + matrix.tobytes()).hexdigest()
     for node in _of_source(source):
         if node.GetAttribute(tags.DIGEST) == digest:
+            set_visible(node, True)
             return node
     image = slicer.vtkOrientedImageData()
     image.ShallowCopy(labels.image)
@@ -77,6 +78,11 @@ def add(labels: Received, source: slicer.vtkMRMLVolumeNode, same_grid: bool) -> 
     name = _("volumes from {source}").format(source=source.GetName())
     nodes.attach(node, tags.VOLUMES, nodes.add_beside(_volume_table(made), name, source))
     return node
+
+
+def set_visible(node: slicer.vtkMRMLSegmentationNode | None, visible: bool) -> None:
+    if node and (display := node.GetDisplayNode()):
+        display.SetVisibility(visible)
 
 
 def place_in_views() -> None:

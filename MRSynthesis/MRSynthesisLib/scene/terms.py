@@ -37,12 +37,15 @@ TERMS = {
     "fourth ventricle": Term(35918002, "Fourth ventricle", VENTRICLE_BLUE, has_sides=False),
     "other fluid": Term(65216001, "Cerebrospinal Fluid", (85, 188, 255), has_sides=False),
 }
+# The engine's own would pass for Slicer's fluid, and for the hippocampus.
+FINDING_COLOURS = {"possible lucent tissue": (255, 0, 255), "possible collection": (255, 120, 0)}
 
 
 def colour(structure: Structure) -> list[float]:
     """Red, green and blue, from 0 to 1."""
     term = TERMS.get(structure.name)
-    return [part / 255 for part in (term and term.colour) or structure.colour]
+    own = term.colour if term else FINDING_COLOURS.get(structure.name)
+    return [part / 255 for part in own or structure.colour]
 
 
 def entry(structure: Structure, number: int) -> str:

@@ -58,6 +58,8 @@ def show_all_contrasts(result: VolumeNode, settings: Settings) -> Steps[None]:
 def show_expected_error(result: VolumeNode, visible: bool, settings: Settings) -> Steps[None]:
     if visible and result not in results_in_view().values():
         yield from show_results([result], settings)
+    if visible:  # labels would change the map's colours
+        anatomy.set_visible(anatomy.of(result), False)
     _overlay_errors(visible)
 
 
@@ -88,6 +90,7 @@ def show_comparison(result: VolumeNode, absolute: bool, settings: Settings) -> S
     if layouts.current() == layouts.COMPARISON and all(map(views.shows, range(DIFFERENCE_VIEW), volumes)):
         views.fill(DIFFERENCE_VIEW, difference)  # the user's overlays stay
     else:
+        anatomy.set_visible(anatomy.of(result), False)  # it would cover what is to be compared
         yield from views.show(layouts.COMPARISON, volumes, _along(result), plane(settings), result)
     main = settings.get(ALL_MEASURES) != str(True) and result.GetNodeReference(tags.MAIN_METRICS)
     views.show_figures(main or result.GetNodeReference(tags.METRICS), result.GetNodeReference(tags.PLOT))
