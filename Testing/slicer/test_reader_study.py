@@ -2,13 +2,15 @@
 
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import SimpleITK as sitk
 import slicer
 
+from mrsynth.core.notices import Notice
 from mrsynth.evaluation.study import key_path
-from MRSynthesisLib.scene import display, layouts, views
+from MRSynthesisLib.scene import display, layouts, tags, views
 from MRSynthesisLib.scene.placement import matrix_of
 from MRSynthesisLib.work.reader_study import trial_nodes
 from Testing.host import loading
@@ -114,3 +116,14 @@ def test_a_study_of_a_dataset_survives_a_closed_scene(host, panel, warm_worker, 
         host.wait_until(lambda: section.trials.trial)
         section.trials.acquired.click()
     assert "Thank you" in section.activity.message.text and not (tmp_path / "study/summary.csv").exists()
+
+
+def test_no_result_is_named_above_a_blind_trial(host, panel, tmp_path):
+    result = synthesize(panel, loading.add_phantom())
+    tags.mark(result, replace(tags.provenance(result), warnings=(Notice("metal", "There is metal."),)))
+    compare(panel, loading.add_phantom("t2"), "aligned")
+    (folder := tmp_path / "study").mkdir()
+    begin(host, panel, [folder], detections=2, ratings=0)
+    assert not panel.result.warnings.visible
+    panel.study.trials.pause.click()
+    assert panel.result.warnings.visible and "SYNTHETIC" in panel.result.warnings.text

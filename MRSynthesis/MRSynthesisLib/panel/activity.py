@@ -40,6 +40,7 @@ class Shared:
     reveal: Callable[[qt.QWidget], None]  # scroll until a control is in sight
     models: dict[str, ModelInfo] = field(default_factory=dict)
     entered: bool = False  # the module is in view
+    in_study: bool = False  # a reader is answering trials
     busy: str = ""  # while a job of the panel runs, the reason to give for a disabled button
 
 

@@ -96,6 +96,7 @@ class Panel(slicer.util.VTKObservationMixin):
     def refresh(self) -> None:
         if not self._shared.memory.paused:
             controls.say(self.problem, self._problem())
+            self._shared.in_study = self.study.trials.study is not None
             for section in self._sections:
                 section.refresh()
             self._scroller.refresh()

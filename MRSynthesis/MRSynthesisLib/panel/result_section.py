@@ -65,7 +65,8 @@ class ResultSection:
     def refresh(self) -> None:
         result = self.selector.currentNode()
         self.box.visible = bool(result) or layouts.is_ours()
-        shown = [result, *showing.results_in_view().values()]
+        # A warning names its result as SYNTHETIC, which would sway the reader of a blind trial.
+        shown = [] if self._shared.in_study else [result, *showing.results_in_view().values()]
         controls.say(self.warnings, _warnings_of([*shown, *map(anatomy.of, shown)]))
         none = not result and _("Synthesize a volume first.")
         for button in (self.show, self.three_planes, *self._exports):
