@@ -268,8 +268,10 @@ class Host:
         timer.timeout.connect(lambda: loop.quit() if condition() or time.monotonic() > deadline else None)
         timer.start(2)
         loop.exec()
+        while not condition():  # the loop's last events may have begun new work
+            assert time.monotonic() < deadline, "Timed out."
+            loop.exec()
         timer.stop()
-        assert condition(), "Timed out."
 
     def catch_exception(self, _type, error, _traceback):
         """For `sys.excepthook`, which is where an exception in a slot or a VTK observer goes."""

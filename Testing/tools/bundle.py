@@ -18,7 +18,7 @@ from mrsynth.calibration import calibrate
 from mrsynth.datasets.find import survey
 from mrsynth.evaluation.lesion_test import LesionFigures, lesion_tests
 from mrsynth.evaluation.lesion_test.inventions import invented_area_mm2, inventions_text
-from mrsynth.models.catalogue import BUNDLED_FOLDER, SUFFIX
+from mrsynth.models.catalogue import BUNDLED_FOLDER, SUFFIX, find_model
 from mrsynth.models.description import Card
 from mrsynth.models.storage import load_generator, save_model
 from mrsynth.synthesis.synthesizer import Synthesizer
@@ -55,7 +55,8 @@ CARDS = {
         terms=TERMS.format("The label maps come from an Apache-2.0 repository and have no statement of their own."),
         known_failures=CAUTION
         + "A CT cannot tell how a finding looks on MR, so the look follows from the density alone. All that is denser "
-        "than brain, clot or mass, is dark on T2 and bright on T1 and FLAIR, and more so the denser it is. All that is "
+        "than brain, clot or mass, is dark on T2 and bright on T1, and more so the denser it is; a dense clot is bright "
+        "on FLAIR too. All that is "
         "more lucent is bright on T2 and FLAIR and dark on T1, but a wide cavity of fluid is dark on FLAIR. Calcium, "
         "metal and air are dark. A thin subdural is plainer on T1 and FLAIR than on T2, and can be missed where the "
         "skull's glow is strong. A faint lucency can fade. The roof of a ventricle, or a squeezed one, can be drawn as "
@@ -134,12 +135,20 @@ def main():
     parser.add_argument("pairs", type=Path, nargs="+", help="folders of held-out subjects whose scans share a grid")
     parser.add_argument("--lesions", type=Path, nargs="+", required=True, help="held-out scans to insert lesions into")
     parser.add_argument("--aligned", nargs="+", default=[], help="the targets whose pairs agree to within 3 mm")
+    parser.add_argument("--average", type=Path, nargs="+", default=[], help="earlier stages to average the run with")
     options = parser.parse_args()
-    whole = Synthesizer(options.run)
+    path, stages = (
+        BUNDLED_FOLDER / f"{options.name}{SUFFIX}",
+        [find_model(one) for one in (options.run, *options.average)],
+    )
+    states = [load_generator(stage).state_dict() for stage in stages]
+    weights = {name: sum(state[name] for state in states) / len(states) for name in states[0]}
+    save_model(path, stages[0].description, weights, float16=True)
+    whole = Synthesizer(path)
     model, accuracy, lesions = whole.description, [], []
     tests = [lesion_tests(whole, read_volume(path)) for path in options.lesions]
     for target in model.target_contrasts:
-        pairs, synthesizer = first_pairs(options.pairs, model.source, target), Synthesizer(options.run, target=target)
+        pairs, synthesizer = first_pairs(options.pairs, model.source, target), Synthesizer(path, target=target)
         rows = [measure(synthesizer, *pair) for pair in pairs]
         figures, kept = mean_of(rows), mean_lesions([one[target] for one in tests])
         accuracy.append(
@@ -158,8 +167,7 @@ def main():
         accuracy=" ".join([*accuracy, "All are over the head, on a scale of 0 to 255."]),
         lesions=" ".join([*lesions, f"The inserted ones are means over {len(tests)} people's scans."]),
     )
-    weights = load_generator(whole.info).state_dict()
-    save_model(BUNDLED_FOLDER / f"{options.name}{SUFFIX}", replace(model, card=card), weights, float16=True)
+    save_model(path, replace(model, card=card), weights, float16=True)
 
 
 if __name__ == "__main__":

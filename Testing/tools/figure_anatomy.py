@@ -36,7 +36,7 @@ def panel(plane, width):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ct", type=Path, help="a head CT in Hounsfield units")
-    parser.add_argument("--output", type=Path, default=FOLDER / "anatomy.png")
+    parser.add_argument("--output", type=Path, default=FOLDER / "cubes.png")
     options = parser.parse_args()
     ct = read_volume(options.ct)
     results = Synthesizer().all_targets(ct, targets=["t1", "t2"], spacing=1, labels=True)

@@ -71,15 +71,16 @@ def test_findings_have_their_looks_and_stay_local_and_a_streak_fades(ct_t2):
         figures = tests[target]
         assert min(lucent * figures.contrast["low", mm] for mm in (10, 20)) > 20
         assert min(blood * figures.contrast["high", mm] for mm in (10, 20)) > 20
-        assert lucent * figures.findings["mildly dense mass, 14 mm"] > 15
+        assert blood * figures.findings["mildly dense mass, 14 mm"] > 15
+        assert min(blood * figures.findings[f"clot of {hu} HU in oedema, 26 mm"] for hu in (50, 55, 60)) > 20
+        assert lucent * figures.findings["infarct of a hemisphere"] > 15
         assert blood * figures.contrast["high", 5] > 15
-        assert figures.findings["subdural blood, 4 mm"] > (0 if target == "t2" else 50)  # it replaces fluid here
+        assert blood * figures.findings["subdural blood, 4 mm"] > 50
         assert figures.findings["air, 12 mm"] < -50
         assert figures.streak < 15
         assert figures.far_change < 2
 
 
-@pytest.mark.xfail(strict=True, reason="A wide, even ghost of bone is still drawn as blood: see docs/debts.md")
 @pytest.mark.parametrize("share", [0.05, 0.2])
 def test_bone_that_interpolation_brings_in_from_the_next_slice_is_not_drawn_as_blood(ct_t2, share):
     thick = phantom_image(shape=(20, 230, 190), spacing=(8.0, 0.9, 0.9))[:, :, 14:19]
