@@ -17,7 +17,7 @@ import mrsynth
 from mrsynth.calibration import calibrate
 from mrsynth.datasets.find import survey
 from mrsynth.evaluation.lesion_test import LesionFigures, lesion_tests
-from mrsynth.evaluation.lesion_test.inventions import invented_area_mm2, inventions_text
+from mrsynth.evaluation.lesion_test.inventions import invented_areas_mm2, inventions_text
 from mrsynth.models.catalogue import BUNDLED_FOLDER, SUFFIX, find_model
 from mrsynth.models.description import Card
 from mrsynth.models.storage import load_generator, save_model
@@ -55,8 +55,8 @@ CARDS = {
         terms=TERMS.format("The label maps come from an Apache-2.0 repository and have no statement of their own."),
         known_failures=CAUTION
         + "A CT cannot tell how a finding looks on MR, so the look follows from the density alone. All that is denser "
-        "than brain, clot or mass, is dark on T2 and bright on T1, and more so the denser it is; a dense clot is bright "
-        "on FLAIR too. All that is "
+        "than brain, clot or mass, is dark on T2 and bright on T1, and more so the denser it is; a dense clot is "
+        "bright on FLAIR too. All that is "
         "more lucent is bright on T2 and FLAIR and dark on T1, but a wide cavity of fluid is dark on FLAIR. Calcium, "
         "metal and air are dark. A thin subdural is plainer on T1 and FLAIR than on T2, and can be missed where the "
         "skull's glow is strong. A faint lucency can fade. The roof of a ventricle, or a squeezed one, can be drawn as "
@@ -99,7 +99,7 @@ def measure(synthesizer, source, acquired):
             for region in ("head", "interior")
             for name in ("mae", "ssim", "psnr")
         },
-        "invention mm2": invented_area_mm2(result.image, scan),
+        "invention mm2": max(invented_areas_mm2(result.image, scan), default=0),
         "sharpness": ours[inside].mean() / theirs[inside].mean(),
         "rank": stats.spearmanr(sitk.GetArrayFromImage(result.expected_error)[inside], error).statistic,
         "gradient rank": stats.spearmanr(blurred[inside], error).statistic,
@@ -158,7 +158,7 @@ def main():
         )
         lesions.append(f"{target.label}: {kept.text()}")
         if target in options.aligned:
-            lesions.append(inventions_text([row["invention mm2"] for row in rows]))
+            lesions.append(inventions_text([[row["invention mm2"]] for row in rows]))
             print(f"{target}: {lesions[-1]}")
         for name, value in (figures | kept.rows()).items():
             print(f"{target} {name}: {value:.3f}")

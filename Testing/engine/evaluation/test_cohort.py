@@ -92,7 +92,7 @@ def test_rows_means_tests_and_a_baseline_without_names(model, tmp_path, caplog):
     assert float(test["A - B"]) == pytest.approx(np.mean(mae["run"]) - np.mean(mae["lookup table"]))
     assert float(test["t-test p"]) < 0.05
     assert scores.inserted_lesions.keys() == {"run", "=coarse"}
-    assert scores.findings_table()[1][-1] == ["real scans with an invented finding (%)", 100, 100]  # a CT is no T2
+    assert scores.findings_table()[1][-2] == ["real scans with an invented finding (%)", 100, 100]  # a CT is no T2
 
     ranked = [ranked_patients(scores)[rank].scores["run"]["head"]["mae"] for rank in ("Best", "Median", "Worst")]
     assert ranked == sorted(errors(scores, "run", "head"))

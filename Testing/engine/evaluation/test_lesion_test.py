@@ -5,7 +5,7 @@ import SimpleITK as sitk
 from mrsynth.calibration import calibrate
 from mrsynth.core.errors import MRSynthError
 from mrsynth.evaluation.lesion_test import lesion_test
-from mrsynth.evaluation.lesion_test.inventions import invented_area_mm2, inventions_text
+from mrsynth.evaluation.lesion_test.inventions import invented_areas_mm2, inventions_text
 from mrsynth.synthesis.synthesizer import Synthesizer
 from Testing.support.models import identity_model, phantom_image, with_voxels
 
@@ -42,8 +42,15 @@ def test_a_finding_is_invented_only_if_the_acquired_scan_lacks_it(gain):
     shaded = np.roll(sick, 2, axis=1) * np.linspace(0.8, 1.2, sick.shape[2])
 
     def area(synthetic, acquired):
-        return invented_area_mm2(with_voxels(flair, 2 * synthetic), calibrate(with_voxels(flair, acquired)))
+        return invented_areas_mm2(with_voxels(flair, 2 * synthetic), calibrate(with_voxels(flair, acquired)))
 
-    assert area(sick, healthy) == pytest.approx(196 * 0.81, rel=0.15)
-    assert area(sick, shaded) == area(healthy, sick) == 0
-    assert "1 of 4 real scans (25 %)" in inventions_text([0, 50.0, 0, 0])
+    assert [one for one in area(sick, healthy) if one] == pytest.approx([196 * 0.81], rel=0.15)
+    assert set(area(sick, shaded)) == set(area(healthy, sick)) == {0}
+
+
+def test_inventions_are_counted_by_scan_and_by_slice():
+    text = inventions_text([[0, 150.0, 0, 0], [0] * 6])
+
+    assert "1 of 2 real scans (50 %)" in text
+    assert "10 % of their slices" in text
+    assert "slices" not in inventions_text([[0], [150.0]])

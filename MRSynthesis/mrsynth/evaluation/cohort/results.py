@@ -10,6 +10,7 @@ from mrsynth.core.notices import Notice, Severity
 from mrsynth.evaluation.case.lesion_contrast import LESION_FIELDS, Lesion
 from mrsynth.evaluation.case.reference import LABEL_MARK
 from mrsynth.evaluation.cohort.statistics import PairedTest, Summary, holm, mean, paired_test, summarize
+from mrsynth.evaluation.lesion_test.inventions import invention_shares
 from mrsynth.evaluation.metrics.image import MAIN_METRICS, METRICS, metrics_in
 from mrsynth.evaluation.metrics.scales import Scale
 from mrsynth.reporting.html import Plane
@@ -30,7 +31,7 @@ class Patient:
     warnings: list[Notice] = field(default_factory=list)
     scores: dict[str, Scores] = field(default_factory=dict)  # by model; the mean over visits
     lesions: dict[str, list[Lesion]] = field(default_factory=dict)  # by model: those in the patient's own masks
-    invented: dict[str, list[float]] = field(default_factory=dict)  # by model: each visit's largest finding, in mm2
+    invented: dict[str, list[list[float]]] = field(default_factory=dict)  # by model, visit and slice, in mm2
     failed: set[str] = field(default_factory=set)  # the models that gave no image, and were scored on an empty one
     planes: list[Plane] = field(default_factory=list, repr=False)
 
@@ -170,9 +171,9 @@ class CohortScores:
         """One column for each model: the inserted-lesion test, and how often it draws what the acquired scan lacks."""
         columns = {model: dict(figures) for model, figures in self.inserted_lesions.items()}
         for model in self.models:
-            if areas := [area for patient in self.patients for area in patient.invented.get(model, ())]:
-                share = 100 * sum(map(bool, areas)) / len(areas)
-                columns.setdefault(model, {})["real scans with an invented finding (%)"] = share
+            if scans := [scan for patient in self.patients for scan in patient.invented.get(model, ())]:
+                for unit, share in zip(("scans", "slices"), invention_shares(scans), strict=True):
+                    columns.setdefault(model, {})[f"real {unit} with an invented finding (%)"] = share
         measures = dict.fromkeys(name for figures in columns.values() for name in figures)
         return ["Findings", *columns], [
             [name, *(figures.get(name) for figures in columns.values())] for name in measures
@@ -195,7 +196,7 @@ def merged_visits(visits: Sequence[Patient]) -> Patient:
         visits[0],
         scores={model: mean_scores([visit.scores[model] for visit in visits]) for model in models},
         lesions={model: [lesion for visit in visits for lesion in visit.lesions[model]] for model in models},
-        invented={model: [area for visit in visits for area in visit.invented.get(model, ())] for model in models},
+        invented={model: [scan for visit in visits for scan in visit.invented.get(model, ())] for model in models},
         failed={model for visit in visits for model in visit.failed},
         warnings=list(dict.fromkeys(warning for visit in visits for warning in visit.warnings)),
     )

@@ -23,7 +23,7 @@ from mrsynth.evaluation.cohort.masks import CohortMasks
 from mrsynth.evaluation.cohort.methods import Inputs, Prediction
 from mrsynth.evaluation.cohort.results import BASELINE, CohortScores, Patient, mean_scores, merged_visits
 from mrsynth.evaluation.lesion_test import lesion_test
-from mrsynth.evaluation.lesion_test.inventions import largest_invention_mm2
+from mrsynth.evaluation.lesion_test.inventions import inventions_mm2
 from mrsynth.evaluation.metrics.scales import Scale, scale_for
 from mrsynth.registration.resampling import resample
 from mrsynth.reporting.pictures import SlicePictures, display_window
@@ -184,7 +184,7 @@ class CohortScorer:
             made = scores.view.voxels
             if test_lesions and name != BASELINE and name not in patient.failed:
                 real, brain = reference.view, reference.flags & BRAIN > 0
-                patient.invented[name] = [largest_invention_mm2(made, real.voxels, brain, real.spacing[1:])]
+                patient.invented[name] = [inventions_mm2(made, real.voxels, brain, real.spacing[1:])]
             pictures.add(f"SYNTHETIC {name}", made, scores.window)
 
         air = self._cohort.target.modality.air

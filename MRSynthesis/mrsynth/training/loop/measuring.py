@@ -86,7 +86,7 @@ class Measurement:
     def _invented(self, target: ScaledContrast) -> str:
         """On the held-out pairs' prepared slices, so that no scan is needed. Empty if there are none."""
         from mrsynth.calibration import calibrate
-        from mrsynth.evaluation.lesion_test.inventions import invented_area_mm2, inventions_text
+        from mrsynth.evaluation.lesion_test.inventions import invented_areas_mm2, inventions_text
 
         model, areas = self.run.config.description, []
         channels, pixel_mm = (*model.source_contrasts, target.contrast, HEAD), model.preprocessing.pixel_mm
@@ -99,7 +99,7 @@ class Measurement:
                 for levels in (examples.synthesize(self.objective.generator, self.objective), examples.acquired)
             )
             with suppress(MRSynthError):  # a scan in which no brain is found does not count
-                areas.append(invented_area_mm2(synthetic, calibrate(acquired, MR)))
+                areas.append(invented_areas_mm2(synthetic, calibrate(acquired, MR)))
         label = f"{target.contrast.label}: " if len(model.targets) > 1 else ""
         return label + inventions_text(areas) if areas else ""
 
