@@ -20,11 +20,11 @@ PAIRS = 15
 LAST_WEIGHTS = {"validation_share": 0, "test_share": 0}  # as in the articles; and no pair can be spared
 # Fewer filters, and a higher rate to suit the few iterations.
 NARROW = {"network.width": 16, "options.discriminator_width": 16, "options.learning_rate": 1e-3}
-MRGAN = NARROW | {"iterations": 6000, "network.blocks": 4, "options.discriminator": "D4"}
+MRGAN = NARROW | {"iterations": 4000, "network.blocks": 4, "options.discriminator": "D4"}
 MRGAN |= {"slices.size": 128, "slices.pixel_mm": 1.8, "slices.ct_scale": "ct-centred"}
 # At the usual weights, so small a generator fools its discriminator with specks.
 MRGAN |= {"options.voxel_weight": 500, "options.cycle_weight": 50}
-PIX2PIX = NARROW | {"iterations": 6000, "options.voxel_weight": 1000}
+PIX2PIX = NARROW | {"iterations": 4000, "options.voxel_weight": 1000}
 UNET = ("unet", {"iterations": 1500, "batch": 4})
 MRGAN_ARMS = {
     "mrgan": ("mrgan", MRGAN | {"options.paired_cycle_weight": 50}),
