@@ -35,6 +35,7 @@ def _among_words(pattern: str) -> re.Pattern[str]:
 VISIT = _among_words(_VISIT)
 PERHAPS_VISIT = _among_words(
     rf"{_VISIT}|{_SHORT_VISIT}|{_COPY}|(study|exam|scan|fu|[vtdwm]|mri?)[-_ ]?\d+d?|bl|fu"
+    r"|(hyper|sub)?acute|chronic|admission|discharge|early|late|relapse|recurrence"
     r"|(\d\d?[-_ ]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-_ ]?(19|20)\d\d"
 )
 """What may be a visit where it is joined to a subject's name."""

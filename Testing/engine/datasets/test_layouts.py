@@ -117,6 +117,7 @@ UNCLEAR = {  # the names before the contrast; the layout that is suggested; the 
     "p_01/ p_01_v2/ p_02/": ("{subject}[_{visit}]/{contrast}", 2),
     "p001a/ p001b/ p002a/": ("{subject}{visit}/{contrast}", 2),
     "anna-early/ anna-late/ bert-early/": ("{subject}-{visit}/{contrast}", 2),
+    "anna_acute/ anna_chronic/ bert/": ("{subject}[_{visit}]/{contrast}", 2),
     "anna_2020_01_01/ anna_2021_01_01/ bert_2020_01_01/": ("{subject}_{visit}/{contrast}", 2),
     "anna_2020-01-01_ anna_2021-01-01_ bert_2020-01-01_": ("{subject}_{visit}_{contrast}", 2),
     "anna_200110/ anna_210312/ bert_200215/": ("{subject}_{visit}/{contrast}", 2),
