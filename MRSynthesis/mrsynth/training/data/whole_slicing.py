@@ -18,7 +18,8 @@ from mrsynth.training.data.cache import CaseSlices
 from mrsynth.training.simulation.whole_channels import CHANNELS, HEIGHTS, LEFT, PLANES
 from mrsynth.training.simulation.whole_heads import LabelMap, WholeHead
 
-HEAD_STEPS_MM = ((STEPS_MM[0], 3.3), (3.0, 5.0), (4.6, 5.4), (4.8, STEPS_MM[1]))  # a map gives one head in each range
+# A map gives one head in each range. Most CT has slices of 5 mm.
+HEAD_STEPS_MM = ((STEPS_MM[0], 3.0), (STEPS_MM[0], 4.0), (3.5, 5.0), (4.6, 5.4), (4.6, 5.4), (5.0, STEPS_MM[1]))
 LONE_SLICES = 8  # of each head, which are also shown without their neighbours
 
 

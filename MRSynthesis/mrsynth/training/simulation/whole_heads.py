@@ -40,6 +40,7 @@ MANTLE_MM, NUCLEI_YIELD = (
     (0.45, 1.0),
 )  # the brain that is left, and how nuclei give way beside white matter
 FISSURE_MM = 12.0  # of growth, before the ventricles take other fluid
+SLITS = (0.3, 1.0, 2.2)  # the chance that the lateral ventricles shrink, and by how many mm at least and at most
 ILL = 0.75  # the chance of findings
 STRIPPED = 0.04  # the chance that nothing is left but what the skull holds
 SPILL = (0.4, 0.12)  # the chance that slices hold some of both neighbours, and how much at most
@@ -120,13 +121,15 @@ class LabelMap:
     ) -> WholeHead:
         """In a new pose, shape and age, in slices of `step_mm` with `size` pixels a side. Seed torch too.
 
-        Unless it is `plain`, it may get findings and hydrocephalus, or lose its skull.
+        Unless it is `plain`, it may get findings, wider or narrower ventricles, or lose its skull.
         """
         voxels, heights, top = self._posed(step_mm, size, pixel_mm, random)
         tissue, codes, depth, distance = (np.ascontiguousarray(voxels[..., layer]) for layer in range(4))
-        index, left = codes % LEFT, codes // LEFT
+        index, left, spacing = codes % LEFT, codes // LEFT, (step_mm / PLANES, pixel_mm, pixel_mm)
         if not plain and random.random() < HYDROCEPHALUS[0]:
             _widen_ventricles(tissue, index, depth, distance, random)
+        elif not plain and random.random() < SLITS[0]:
+            _narrow_ventricles(tissue, index, spacing, random.uniform(*SLITS[1:]))
         if not plain and random.random() < STRIPPED:
             tissue[index == 0] = NUMBER["air"]
         table = tissue_properties(random)
@@ -137,7 +140,6 @@ class LabelMap:
         )
         healthy = heads.healthy_heads(shapes, {}, Draws(shapes["grey"], pixel_mm))
         mr = np.stack([table[:, PROPERTIES.index(name)].take(tissue) for name in DRAWN])
-        spacing = (step_mm / PLANES, pixel_mm, pixel_mm)
         if not plain and random.random() < ILL:
             depth_mm = torch.from_numpy(depth) / QUARTERS
             add_disease(
@@ -249,6 +251,17 @@ def _widen_ventricles(
         depth > random.uniform(*MANTLE_MM) * QUARTERS
     )
     tissue[grown], index[grown] = NUMBER["ventricle"], INDEX[structures.LATERAL]
+
+
+def _narrow_ventricles(tissue: np.ndarray, index: np.ndarray, spacing: tuple[float, ...], mm: float) -> None:
+    """In place, their walls grow inwards by `mm`; but where they are narrow already, a slit is left."""
+    lateral = index == INDEX[structures.LATERAL]
+    for inner in ndimage.find_objects(lateral.view(np.uint8)):
+        box = tuple(slice(max(along.start - 1, 0), along.stop + 1) for along in inner)
+        depth, wall = ndimage.distance_transform_edt(lateral[box], spacing, return_indices=True)
+        filled = depth <= np.minimum(mm, ndimage.maximum_filter(depth, 5) - 0.5)
+        for layer in (tissue[box], index[box]):
+            layer[filled] = layer[tuple(wall)][filled]
 
 
 def _follow_tissues(index: np.ndarray, tissue: np.ndarray, table: np.ndarray) -> None:
