@@ -285,6 +285,7 @@ def test_adding_a_model(host, panel, tmp_path, user_models):
     assert "not an MRSynthesis model" in section.activity.message.text
     section.add.click()
     assert section.model.currentData == "R&D é" and (user_models / "R&D é.safetensors").exists()
+    assert section.activity.message.text == "The model is in the list as R&D é."
     assert section.summary.text == "Passes its input through." and section.summary.text in section.card.text
 
 

@@ -188,6 +188,7 @@ class SynthesisSection:
                 self._shared.list_models()
                 self.select_model(model.name)
                 self._shared.refresh()
+                self.activity.tell(_("The model is in the list as {name}.").format(name=model.name))
         except (MRSynthError, OSError) as error:
             self.activity.fail(error)
 

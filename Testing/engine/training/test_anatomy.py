@@ -9,7 +9,7 @@ import torch
 
 import mrsynth
 from mrsynth import MRSynthError
-from mrsynth.core.structures import DENSE, LUCENT, STRUCTURES, WHITE
+from mrsynth.core.structures import DENSE, LATERAL, LUCENT, STRUCTURES, WHITE
 from mrsynth.models.description import read_info
 from mrsynth.networks.anatomy import CORNERS, AnatomyNet
 from mrsynth.networks.anatomy_layout import INPUTS
@@ -18,7 +18,7 @@ from mrsynth.training.objectives.anatomy import _by_corner, _varied
 from mrsynth.training.objectives.methods import build_objective
 from mrsynth.training.recipe import load_recipe
 from mrsynth.training.simulation.whole_channels import CHANNELS, LABEL_CHANNELS, LEFT, PLANES
-from mrsynth.training.simulation.whole_heads import LabelMap
+from mrsynth.training.simulation.whole_heads import LabelMap, _narrow_ventricles
 from Testing.support.label_phantom import label_phantom
 from Testing.support.synthesis_cases import head, save
 
@@ -41,6 +41,16 @@ def test_a_simulated_head_agrees_in_ct_mr_and_labels():
     (white_hu, white_t2), (dense_hu, dense_t2), (lucent_hu, lucent_t2) = (np.median(one, 0) for one in found.values())
     assert lucent_hu + 3 < white_hu < dense_hu - 10
     assert lucent_t2 > white_t2 > dense_t2
+
+
+def test_ventricles_shrink_into_their_walls_and_leave_a_slit():
+    white, lateral = STRUCTURES.index(WHITE), STRUCTURES.index(LATERAL)
+    index = np.full((20, 20, 30), white, np.uint8)
+    index[3:17, 3:17, 3:15] = index[3:17, 3:17, 22:25] = lateral
+    tissue = index + 100
+    _narrow_ventricles(tissue, index, (1.0, 1.0, 1.0), 2.0)
+    assert np.flatnonzero(index[10, 10] == lateral).tolist() == [*range(5, 13), 23]
+    assert set(np.unique(index)) == {white, lateral} and (tissue == index + 100).all()
 
 
 def test_a_mirrored_sample_exchanges_left_and_right():
