@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from mrsynth.calibration.morphology import erode_from_edges, main_parts
+from mrsynth.calibration.morphology import erode, erode_from_edges, main_parts, spread
 from mrsynth.core import structures
 from mrsynth.core.structures import LABEL_NAMES, STRUCTURES, TOTALS
 from mrsynth.preprocessing.grid import SliceGrid
@@ -15,7 +15,8 @@ from mrsynth.synthesis.cubes import CubeGrid, nearest, view_edges
 from mrsynth.synthesis.result import PARTIAL_BRAIN
 from mrsynth.volumes.provenance import Provenance, mark_synthetic
 
-LEAST_PART = 0.03  # of the largest connected part. Smaller ones are specks in the face or the neck
+LEAST_PART = 0.03  # of the largest connected part. Smaller ones are specks in the scalp, the face or the neck
+THREAD_MM = 2  # the radius of a link that is too thin to make two parts one
 MOST_EXPOSED_MM2 = 400.0  # of brain at the scan's edge. The medulla and the tonsils, in a whole scan, have less
 LEAST_COVER_MM = 3  # of skull and scalp beside the brain
 BRAIN_NUMBERS = [number for one in (*structures.BRAIN, structures.LUCENT) for number in one.numbers]
@@ -26,18 +27,23 @@ def label_map(anatomy: Anatomy, grid: SliceGrid, cubes: CubeGrid | None, provena
     assert anatomy.thin_labels is not None and anatomy.own_labels is not None
     view, millimetres = grid.view, CubeGrid.over(grid.view, 1.0)
     thin_edges, own_edges = (millimetres.edges[0], *anatomy.edges[1:]), view_edges(view)
-    thin = anatomy.thin_labels * main_parts(anatomy.thin_labels > 0, LEAST_PART)
+    thin = _without_strays(anatomy.thin_labels)
     counted = nearest(thin, thin_edges, millimetres.edges)
     if cubes:
         image = cubes.image(counted if cubes.spacing == 1 else nearest(thin, thin_edges, cubes.edges))
     else:
-        own = anatomy.own_labels * main_parts(anatomy.own_labels > 0, LEAST_PART)
-        image = view.restore(nearest(own, anatomy.edges[1:], own_edges[1:]))
+        image = view.restore(nearest(_without_strays(anatomy.own_labels), anatomy.edges[1:], own_edges[1:]))
     # The cubes span a whole number of mm, and a few slices may not.
     ml = np.bincount(counted[counted > 0], minlength=256) * np.ptp(own_edges[0]) / len(counted) / 1000
     warnings = provenance.warnings + ((PARTIAL_BRAIN,) if _exposed_mm2(thin, anatomy, grid) > MOST_EXPOSED_MM2 else ())
     mark_synthetic(image, replace(provenance, warnings=warnings, volumes=_volumes(ml)))
     return image
+
+
+def _without_strays(labels: np.ndarray) -> np.ndarray:
+    """`labels` are in pixels of 1 mm."""
+    inside = labels > 0
+    return labels * spread(main_parts(erode(inside, THREAD_MM), LEAST_PART), inside, 3 * THREAD_MM)
 
 
 def _volumes(ml: np.ndarray) -> tuple[tuple[str, float], ...]:
