@@ -24,7 +24,7 @@ MRGAN = NARROW | {"iterations": 4000, "network.blocks": 4, "options.discriminato
 MRGAN |= {"slices.size": 128, "slices.pixel_mm": 1.8, "slices.ct_scale": "ct-centred"}
 # At the usual weights, so small a generator fools its discriminator with specks.
 MRGAN |= {"options.voxel_weight": 500, "options.cycle_weight": 50}
-PIX2PIX = NARROW | {"iterations": 8500, "options.voxel_weight": 1000}
+PIX2PIX = NARROW | {"iterations": 4000, "options.voxel_weight": 1000}
 UNET = ("unet", {"iterations": 1500, "batch": 4})
 MRGAN_ARMS = {
     "mrgan": ("mrgan", MRGAN | {"options.paired_cycle_weight": 50}),
