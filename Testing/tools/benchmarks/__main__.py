@@ -13,7 +13,7 @@ TOPICS = sorted(path.stem for path in Path(__file__).parent.glob("[!_]*.py") if 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"of {', '.join(TOPICS)}; all by default")
-parser.add_argument("--data", type=Path, help="a folder of public scans, as docs/performance.md describes")
+parser.add_argument("--data", type=Path, help="real pairs for registration, in t1-t2/SPLIT/ and ct-mr/SPLIT/")
 parser.add_argument("--quick", action="store_true", help="only check that the benchmarks run")
 options = parser.parse_args()
 
