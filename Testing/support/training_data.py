@@ -11,7 +11,7 @@ from Testing.support.models import phantom_image
 _SLICES = {"slices.size": 32, "slices.pixel_mm": 7.0, "registration": "none"}
 _UNET = _SLICES | {"network.widths": [12, 16], "options.crop": 32, "batch": 4}
 _MRGAN = _SLICES | {"network.width": 6, "network.blocks": 1, "options.discriminator_width": 4}
-_PIX2PIX = _SLICES | {"network.width": 6, "network.levels": 4, "options.discriminator_width": 4}
+_PIX2PIX = _SLICES | {"network.width": 16, "network.levels": 4, "options.discriminator_width": 4}
 SMALL = {
     "unet": _UNET,
     "unet-simulated-ct": _UNET | {"slices.size": 64, "slices.pixel_mm": 3.5},

@@ -46,7 +46,8 @@ def recognise_ct(
         holds_air = is_fill or np.mean(np.abs(values - air) < limit.AIR_SPREAD_HU) > 0.01
         if holds_air and (found := _above_air(values, calm, air)):
             return found
-    if found := _without_air(voxels[step], scanned, bool(fills), expected):
+    masked = any(fill <= 0 for fill in fills)  # a CT is masked with water or air; a higher fill is an MR's offset
+    if found := _without_air(voxels[step], scanned, masked, expected):
         return found
     # Fat, contrast agent, noise or a cone beam can flatten the peak.
     body = calm[calm > limit.HIGHEST_AIR_HU]

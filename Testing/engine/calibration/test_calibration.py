@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mrsynth.calibration import calibrate, modality_of, wrong_contrast
@@ -154,6 +154,7 @@ def test_cropping_below_the_skull_base_and_padding_leave_the_level_alone(contras
     assert scan.level == pytest.approx(calibrated(voxels).level, rel=0.02)
 
 
+@example("t1", -2.0, 3, True)  # its brain reads as a stripped CT's does
 @given(mr_contrasts, st.floats(-3, 3), st.sampled_from([-32768, -1024, -2, 0.2, 3]), st.booleans())
 def test_an_mr_is_known_and_measured_whatever_its_gain_and_offset(contrast, exponent, offset, stripped):
     voxels = drawn(contrast) * (BRAIN if stripped else 1)

@@ -1,6 +1,7 @@
 """Manifests as people write them, and the pairing table as it is saved and read back."""
 
 import csv
+import sys
 
 import pytest
 from hypothesis import example, given, settings
@@ -113,6 +114,7 @@ def test_notes_may_span_lines_and_hold_quotes(tmp_path):
     assert {case.name: list(case.masks) for case in cases} == {"a": ["lesion_mask"], "b": []}
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows allows no folders of such names")
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)
 @example(AWKWARD)
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="/\0."), min_size=1, max_size=4), max_size=4))

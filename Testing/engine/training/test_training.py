@@ -117,7 +117,7 @@ def cysts(tmp_path_factory):
         ("mrgan", "t1", "t2", 140),
         ("mrgan-paired", "ct", "t2", 120),
         ("pix2pix-256", "t2", "t1", 200),
-        ("pix2pix-512", "t1", "t2", 300),
+        ("pix2pix-512", "t1", "t2", 200),
     ],
 )
 def test_each_recipe_learns_the_contrast_of_fluid(quick, cysts, tmp_path, recipe, source, target, iterations):
