@@ -28,7 +28,7 @@ HEAD_RADIUS_MM = 85.0  # of the dome of an adult's head
 LEAST_DOME_MM2, MOST_DOME_SHARE = 2500.0, 0.55  # a slice that tells where the top is; the latter of the widest's area
 NUMBERS = np.array([(one.numbers[-1], one.numbers[0]) for one in STRUCTURES], np.uint8)  # right, left
 # Added to the logits. Simulated heads have wider sulci than real ones, and far more findings; set on real CT with T1.
-PRIORS = {FLUID: -1.5, OUTSIDE: -1.5, WHITE: -0.3, LUCENT: -1.0, DENSE: -0.7, COLLECTION: -2.5}
+PRIORS = {FLUID: -1.0, OUTSIDE: -1.5, WHITE: -0.15, LUCENT: -1.0, DENSE: -0.7, COLLECTION: -2.5}
 INDICES = np.arange(len(STRUCTURES), dtype=np.uint8)
 
 
