@@ -49,9 +49,10 @@ CARD = Card(
     ),
     known_failures=(
         "It has not been validated clinically. Detail within a slice is a guess. A CT hardly shows the borders of the "
-        "small nuclei, so those follow a typical head more than the patient. The cortex is too thick, and takes in narrow sulci. Dura "
-        "and venous sinuses count as other fluid. Streaks can be labelled as findings, and findings that are as dense as "
-        "brain are labelled as brain. A cavity may be labelled as fluid or as ventricle. Children are untested."
+        "small nuclei, so those follow a typical head more than the patient. The cortex is too thick, and takes in "
+        "narrow sulci. Dura and venous sinuses count as other fluid. Streaks can be labelled as findings, and findings "
+        "that are as dense as brain are labelled as brain. A cavity may be labelled as fluid or as ventricle. Children "
+        "are untested."
     ),
 )
 array = sitk.GetArrayFromImage
