@@ -41,7 +41,6 @@ T1_T2_ARMS = {
     "adaptive-512": ("pix2pix-512", ADAPTIVE),
     "unet": UNET,
 }
-LEFT_OUT = {"t2-t1-adaptive-512"}  # it takes as long as the other four together
 
 
 def few_pairs(data):
@@ -119,7 +118,6 @@ def main():
     cases, held_out = map(manifest, (output / "train.csv", output / "test.csv"), split(options.data))
     for source, target in directions:
         runs = {output / f"{source}-{target}-{name}": arm for name, arm in arms.items()}
-        runs = {run: arm for run, arm in runs.items() if run.name not in LEFT_OUT}
         for run, (recipe, changes) in runs.items():
             if not is_finished(run) and run.name in (options.only or [run.name]):
                 train(cases, run, source=source, target=target, recipe=recipe, changes=LAST_WEIGHTS | common | changes)
