@@ -10,7 +10,7 @@ from numpy.polynomial import legendre
 
 from mrsynth.core.devices import cpu_threads
 from mrsynth.core.progress import Progress
-from mrsynth.core.scales import MR_UNIT
+from mrsynth.core.scales import MR_UNIT, IntensityScale
 from mrsynth.core.structures import COLLECTION, DENSE, FLUID, LUCENT, OUTSIDE, STRUCTURES, WHITE
 from mrsynth.core.threads import chunks, in_threads
 from mrsynth.networks.anatomy_layout import CONTRASTS, DETAIL, LABEL_ORDER, OUTPUTS
@@ -29,6 +29,7 @@ LEAST_DOME_MM2, MOST_DOME_SHARE = 2500.0, 0.55  # a slice that tells where the t
 NUMBERS = np.array([(one.numbers[-1], one.numbers[0]) for one in STRUCTURES], np.uint8)  # right, left
 # Added to the logits. Simulated heads have wider sulci than real ones, and far more findings; set on real CT with T1.
 PRIORS = {FLUID: -1.0, OUTSIDE: -1.5, WHITE: -0.15, LUCENT: -1.0, DENSE: -0.7, COLLECTION: -2.5}
+BONE_HU = 800.0  # a slice that reads more is over half bone there, so its middle is bone
 INDICES = np.arange(len(STRUCTURES), dtype=np.uint8)
 
 
@@ -77,7 +78,8 @@ def find_anatomy(
     head, step_mm = in_plane(weight, known, edges) > 0.5, grid.spacing[0] * grid.neighbour_step
     depths = _depths(head.sum(axis=(1, 2)), grid)
     planes = np.concatenate([cell_centres(cubes.edges[0]), cell_centres(view_edges(grid.view)[0])])
-    reader = _LabelReader(planes, known[0], step_mm, head) if labels else None
+    bone = ct > IntensityScale.CT_FULL.window.to_levels(np.array([BONE_HU]))
+    reader = _LabelReader(planes, known[0], step_mm, head, bone) if labels else None
     detail, cavity = np.empty((len(DETAIL), *ct.shape), np.float32), np.empty_like(head)
     for chunk in chunks(len(ct), min(cpu_threads(), MOST_SLICES)):
         progress(chunk.start / len(ct), "Finding the anatomy")
@@ -103,14 +105,17 @@ class _LabelReader:
         edges: Of the network's slices.
         step_mm: The thickness that the network takes a slice to have.
         head: Where the slices show the head.
+        bone: Where they are solid bone. Their middle plane gets no label there, so none leaks through the skull.
     """
 
-    def __init__(self, planes: np.ndarray, edges: np.ndarray, step_mm: float, head: np.ndarray) -> None:
+    def __init__(
+        self, planes: np.ndarray, edges: np.ndarray, step_mm: float, head: np.ndarray, bone: np.ndarray
+    ) -> None:
         self.numbers = np.zeros((len(planes), *head.shape[1:]), np.uint8)
         centres, within = cell_centres(edges), (planes >= edges[0]) & (planes <= edges[-1])
         self._above = np.where(within, np.searchsorted(centres, planes).clip(max=len(centres) - 1), -1)
         self._offsets = (planes[:, None] - centres) * (len(centres) > 1)  # a lone slice tells nothing of its depth
-        self._step_mm, self._head, self._outputs = step_mm, head, dict[int, np.ndarray]()
+        self._step_mm, self._head, self._bone, self._outputs = step_mm, head, bone, dict[int, np.ndarray]()
 
     def add(self, chunk: slice, outputs: np.ndarray) -> None:
         """Take the (channel, slice, row, column) `outputs` of the next `chunk` of slices."""
@@ -120,7 +125,10 @@ class _LabelReader:
 
     def _read_below(self, index: int) -> None:
         pair, planes = sorted({max(index - 1, 0), index}), self._above == index
-        found = _labels([self._outputs[one] for one in pair], self._offsets[planes][:, pair], self._step_mm)
+        offsets = self._offsets[planes][:, pair]
+        found = _labels([self._outputs[one] for one in pair], offsets, self._step_mm)
+        for plane, one in np.argwhere(np.abs(offsets) <= 0.5):
+            found[plane, self._bone[pair[one]]] = 0
         self.numbers[planes] = found * self._head[pair].any(axis=0)
 
 

@@ -50,6 +50,7 @@ def test_labels_fill_the_skull_and_stay_within_it(ct, whole):
     assert set(np.unique(labels)) <= {0, *LABEL_NAMES}
     assert (labels[cavity] > 0).mean() > 0.9
     assert not labels[~ndimage.binary_dilation(cavity, iterations=3)].any()
+    assert not labels[-2:].any()  # the top of the skull, and the scalp over it
     assert whole.volumes["intracranial"] == pytest.approx(cavity.sum() * np.prod(SPACING) / 1000, rel=0.1)
     assert not whole.is_partial
 
