@@ -127,7 +127,7 @@ class _LabelReader:
         pair, planes = sorted({max(index - 1, 0), index}), self._above == index
         offsets = self._offsets[planes][:, pair]
         found = _labels([self._outputs[one] for one in pair], offsets, self._step_mm)
-        for plane, one in np.argwhere(np.abs(offsets) <= 0.5):
+        for plane, one in np.argwhere(np.abs(offsets) < 0.51):  # a middle between two planes takes both
             found[plane, self._bone[pair[one]]] = 0
         self.numbers[planes] = found * self._head[pair].any(axis=0)
 
